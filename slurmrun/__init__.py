@@ -1,0 +1,1 @@
+"""Render, launch and track training jobs on Slurm."""
