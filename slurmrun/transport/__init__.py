@@ -1,0 +1,38 @@
+"""Run bash on the cluster and stream bytes both ways: on this machine, through fabric, or through ssh."""
+
+import os
+from collections.abc import Collection
+from typing import Literal
+
+from slurmrun.errors import InputError
+from slurmrun.transport.base import LoginRefusedError, Result, Stream, Transport
+from slurmrun.transport.local import Local
+
+__all__ = ["LoginRefusedError", "Result", "Stream", "Transport", "connect"]
+
+
+def connect(
+    host: str | None,
+    *,
+    ssh_config: str | None = None,
+    kind: Literal["auto", "fabric", "openssh"] = "auto",
+    hidden_env: Collection[str] = (),
+) -> Transport:
+    """A transport to `host`, or to this machine for None. It logs in with its first command.
+
+    No process that it starts sees the variables named in `hidden_env`.
+    """
+    if host is None:
+        return Local(hidden_env)
+    if not host or host.startswith("-") or not host.isprintable() or " " in host.rpartition("@")[2]:
+        raise InputError(f"{host!r} is not a host: write an ssh alias, user@host or ssh://user@host:port")
+    if ssh_config is not None:
+        ssh_config = os.path.abspath(os.path.expanduser(ssh_config))
+        if not os.path.exists(ssh_config) or os.path.isdir(ssh_config):
+            raise InputError(f"ssh_config: there is no file {ssh_config}")
+    if kind not in ("auto", "fabric", "openssh"):
+        raise InputError(f"transport: {kind!r} is not one of auto, fabric, openssh")
+
+    from slurmrun.transport.remote import Remote
+
+    return Remote(host, ssh_config, kind, hidden_env)

@@ -1,0 +1,73 @@
+"""What travels to the shell, and how the script's output is told from everything else that a log-in prints."""
+
+import os
+import shlex
+
+from slurmrun.errors import InputError
+
+# The three streams move to descriptors 5 to 7, where start-up files neither read nor write. `&&` keeps a script
+# that a lost link cut short from running.
+_READER = 'set +euxv; IFS= read -r -d "" slurmrun_source <&7 && eval "$slurmrun_source"'
+_DEFAULTS = (
+    "set +aefuvxCET +o pipefail +o posix -B; trap - ERR DEBUG RETURN; unset CDPATH GLOBIGNORE; IFS=$' \\t\\n'; "
+    "shopt -u dotglob expand_aliases extglob failglob nocaseglob nocasematch nullglob xpg_echo"
+)
+
+
+def shell(*, login: bool) -> list[str]:
+    """The one command line. Its words hold no `'`, `!` or backslash, so sh, tcsh, fish and zsh read it alike."""
+    return ["sh", "-c", f'exec bash -{"l" * login}c "$0" 7<&0 6>&1 5>&2 </dev/null >/dev/null', _READER]
+
+
+REMOTE_COMMAND = shlex.join(shell(login=True))
+
+
+def request(script: str, prelude: str, token: str) -> bytes:
+    """The bash source that runs `script` between markers. It goes ahead of the script's standard input."""
+    if "\0" in script + prelude:
+        raise InputError("shell code cannot hold a NUL character")
+    begin, end = f"builtin printf '\\377{token}<'", f"builtin printf '\\377{token}>%03d'"
+    source = f"""unset slurmrun_source
+{_DEFAULTS}
+eval {shlex.quote(prelude)} </dev/null >&5 2>&5 5>&- 6>&- 7<&-
+{{ {_DEFAULTS}; }} 2>/dev/null
+exec 2>/dev/null; {begin} >&6; {begin} >&5
+(exec <&7 >&6 2>&5 5>&- 6>&- 7<&-; set --; eval {shlex.quote(script)})
+set -- $?; {end} $1 >&5; {end} $1 >&6
+\0"""
+    return source.encode(errors="surrogateescape")
+
+
+def new_token() -> str:
+    return os.urandom(12).hex()
+
+
+class Frame:
+    """Picks the bytes between the markers out of one stream."""
+
+    def __init__(self, token: str) -> None:
+        # Text never holds 0xff, so no part of a line is ever held back as the possible start of a marker.
+        self._begin, self._end = (b"\xff" + token.encode() + sign for sign in (b"<", b">"))
+        self._held = b""
+        self.before = b""
+        self.begun = False
+        self.status: int | None = None
+
+    def feed(self, data: bytes) -> bytes:
+        if self.status is not None:
+            return b""
+        if not self.begun:
+            before, found, data = (self.before + data).partition(self._begin)
+            self.before, self.begun = before[-65536:], bool(found)
+        data = self._held + data
+        cut = data.find(self._end)
+        if cut >= 0:
+            digits = data[cut + len(self._end) :][:3]
+            if len(digits) == 3:
+                self.status = int(digits)
+        else:
+            cut = data.rfind(b"\xff", -len(self._end))
+            if cut < 0 or not self._end.startswith(data[cut:]):
+                cut = len(data)
+        self._held = data[cut:]
+        return data[:cut]

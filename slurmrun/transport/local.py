@@ -1,0 +1,31 @@
+"""The transport for a login node: bash on this machine."""
+
+import shutil
+from collections.abc import Collection
+
+from slurmrun.errors import UnreachableError
+from slurmrun.transport import framing
+from slurmrun.transport.base import Link, Transport, environment, last_line
+from slurmrun.transport.process import ProcessLink
+
+
+class Local(Transport):
+    def __init__(self, hidden_env: Collection[str]) -> None:
+        super().__init__("this machine")
+        self._hidden = hidden_env
+
+    def _open(self) -> Link:
+        # Debian's /etc/profile resets PATH, which would lose the user's venv: log in only to find Slurm.
+        _, *arguments = framing.shell(login=shutil.which("sbatch") is None)
+        try:
+            return ProcessLink(["/bin/sh", *arguments], environment(self._hidden), _killed, detach=True)
+        except OSError as error:
+            raise UnreachableError(f"this machine: cannot start a shell: {error.strerror}") from None
+
+    def close(self) -> None:
+        """Nothing outlives a command."""
+
+
+def _killed(stderr: str) -> UnreachableError:
+    said = last_line(stderr)
+    return UnreachableError(f"this machine: the shell ended before the command did{said and ': '}{said}")
