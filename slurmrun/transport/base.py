@@ -23,6 +23,10 @@ class LoginRefusedError(UnreachableError):
     """The host key, the credentials or the account were not accepted. Trying again will not help."""
 
 
+class NeedsOpenSSHError(LoginRefusedError):
+    """fabric could not log in, where ssh, which can ask questions and knows more methods, may."""
+
+
 class Link(Protocol):
     """One running shell. One thread sends while another receives."""
 
@@ -124,8 +128,6 @@ class Stream:
                 del self._stderr[:-_STDERR_KEPT]
                 if chunk := self._out.feed(received[0]):
                     yield chunk
-                if self._out.status is not None and not self._err.begun:
-                    self._give_up = min(self._give_up, time.monotonic() + _GRACE)
         finally:
             self.close()
         if self._input_error:
@@ -180,6 +182,14 @@ class Transport(ABC):
 
 def environment(hidden: Collection[str]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in hidden}
+
+
+def has_terminal() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()  # a prompt would stop a background job
+    except OSError:
+        return False
 
 
 def last_line(text: str) -> str:

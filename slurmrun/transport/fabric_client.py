@@ -1,0 +1,113 @@
+"""Commands as channels of a fabric connection."""
+
+import contextlib
+import threading
+
+import paramiko
+
+from slurmrun.errors import UnreachableError
+from slurmrun.transport import framing
+from slurmrun.transport.base import TICK, Link, last_line
+from slurmrun.transport.login import LINK_ERRORS, Login, Session
+from slurmrun.transport.target import Target
+
+
+class Fabric:
+    def __init__(self, route: list[Target]) -> None:
+        self._route, self._name = route, route[-1].name
+        self._chains: list[list[Login]] = []  # jump hosts first; several chains only past the server's MaxSessions
+
+    def open(self) -> Link:
+        for chain in list(self._chains):
+            try:
+                return self._start(chain[-1].session)
+            except LINK_ERRORS:
+                # Nothing has been sent yet, so a new connection cannot run the script twice.
+                if not chain[-1].session.is_active():
+                    self._chains.remove(chain)
+                    _close(chain)
+        self._chains.append(self._log_in())
+        try:
+            return self._start(self._chains[-1][-1].session)
+        except LINK_ERRORS as error:
+            _close(self._chains.pop())
+            raise UnreachableError(f"{self._name}: cannot start a command: {str(error) or 'link lost'}") from None
+
+    def close(self) -> None:
+        while self._chains:
+            _close(self._chains.pop())
+
+    def _log_in(self) -> list[Login]:
+        chain: list[Login] = []
+        try:
+            for hop in self._route:
+                chain.append(Login(hop, chain[-1].session if chain else None))
+        except BaseException as error:
+            _close(chain)
+            if isinstance(error, UnreachableError) and len(chain) + 1 < len(self._route):
+                raise type(error)(f"{self._name}: jump host {error}") from None
+            raise
+        return chain
+
+    def _start(self, session: Session) -> Link:
+        channel = session.open_session(timeout=120)
+        channel.exec_command(framing.REMOTE_COMMAND)
+        return ChannelLink(self._name, session, channel)
+
+
+def _close(chain: list[Login]) -> None:
+    for login in reversed(chain):
+        login.close()
+
+
+class ChannelLink:
+    def __init__(self, name: str, session: Session, channel: paramiko.Channel) -> None:
+        self._name, self._session, self._channel = name, session, channel
+        self._news = threading.Event()
+        channel.in_buffer.set_event(self._news)
+        channel.in_stderr_buffer.set_event(self._news)
+
+    def send(self, data: bytes) -> None:
+        try:
+            self._channel.sendall(data)
+        except LINK_ERRORS as error:
+            raise BrokenPipeError from error
+
+    def send_eof(self) -> None:
+        with contextlib.suppress(*LINK_ERRORS):
+            self._channel.shutdown_write()
+
+    def receive(self) -> tuple[bytes, bytes] | None:
+        channel = self._channel
+        for _ in range(2):
+            self._news.clear()
+            ended = channel.eof_received or channel.closed or not self._session.is_active()
+            try:
+                # Take all that there is: paramiko moves the rest of its buffer on every read.
+                out = channel.recv(1 << 25) if channel.recv_ready() else b""
+                err = channel.recv_stderr(1 << 25) if channel.recv_stderr_ready() else b""
+            except LINK_ERRORS:
+                return None
+            if out or err:
+                return out, err
+            if ended:
+                return None
+            if not self._news.wait(TICK):
+                break
+        return b"", b""
+
+    def exit_status(self) -> int | None:
+        self._channel.status_event.wait(2)
+        status = self._channel.exit_status
+        return status if 0 <= status < 255 else None
+
+    def failure(self, stderr: str) -> UnreachableError:
+        if self._session.is_active():
+            said = last_line(stderr)
+            return UnreachableError(f"{self._name}: the shell ended before the command did{said and ': '}{said}")
+        said = self._session.wire.trouble or self._session.farewell
+        return UnreachableError(f"{self._name}: the connection was lost{said and ': '}{said}")
+
+    def close(self) -> None:
+        with contextlib.suppress(*LINK_ERRORS):
+            self._channel.close()

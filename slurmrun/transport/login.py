@@ -1,0 +1,179 @@
+"""Logs in to one host with fabric, by ssh's rules for host keys and identities."""
+
+import base64
+import contextlib
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+import fabric
+import paramiko
+from paramiko.agent import AgentSSH
+from paramiko.ssh_exception import IncompatiblePeer
+
+from slurmrun.errors import UnreachableError
+from slurmrun.transport.base import NeedsOpenSSHError
+from slurmrun.transport.known_hosts import KnownHosts
+from slurmrun.transport.target import Target
+from slurmrun.transport.wire import Wire
+
+LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
+
+
+class Session(paramiko.Transport):
+    """Keeps the server's parting words, and logs nothing: paramiko would print tracebacks on standard error."""
+
+    wire: Wire
+    farewell = ""
+
+    def _log(self, *_: object) -> None:
+        return
+
+    def _parse_disconnect(self, message: paramiko.Message) -> None:
+        message.get_int()
+        self.farewell = message.get_string().decode(errors="replace")
+
+
+class Login(paramiko.MissingHostKeyPolicy):
+    """It is fabric's host key policy and authentication strategy. With no keys loaded, every key is `missing`."""
+
+    def __init__(self, target: Target, via: Session | None) -> None:
+        self._target, self._known = target, KnownHosts(target)
+        for key in ("revokedhostkeys", "knownhostscommand"):
+            if target.get(key):
+                raise NeedsOpenSSHError(f"{target.name}: fabric cannot check host keys by {key}; use openssh")
+        where = f"{target.name}: cannot connect to {target.hostname} port {target.port}"
+        try:
+            self._wire = Wire(target, via)
+        except (*LINK_ERRORS, UnicodeError) as error:
+            raise UnreachableError(f"{where}: {_cause(error)}") from None
+        self._connection = fabric.Connection(
+            "host",  # never looked up, as the socket is given; fabric would misread some real names
+            user=target.user,
+            config=fabric.Config(lazy=True, ssh_config=paramiko.SSHConfig()),
+            connect_timeout=target.connect_timeout,
+            connect_kwargs={
+                "sock": self._wire,
+                "transport_factory": self._session,
+                "auth_strategy": self,
+                "banner_timeout": target.connect_timeout,
+                "auth_timeout": 60,
+                "compress": target.get("compression") == "yes",
+            },
+        )
+        self._connection.client.set_missing_host_key_policy(self)
+        try:
+            self._connection.open()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, IncompatiblePeer):
+                raise NeedsOpenSSHError(f"{where}: {error}; use transport: openssh") from None
+            if isinstance(error, LINK_ERRORS):
+                raise UnreachableError(f"{where}: {self._wire.trouble or _cause(error)}") from None
+            raise
+        self.session: Session = self._connection.transport
+        session = self.session
+        self._wire.ping = lambda: session.global_request("keepalive@openssh.com")
+
+    def close(self) -> None:
+        self._wire.close()
+        self._connection.client.close()
+
+    def _session(self, wire: Wire, **options: Any) -> Session:
+        session = Session(wire, default_window_size=1 << 24, **options)  # type: ignore[arg-type]
+        session.wire = wire
+        security = session.get_security_options()
+        # A server shows one key only, so ask for a type that we can check.
+        security.key_types = sorted(security.key_types, key=lambda name: not self._known.knows(name))
+        security.ciphers = sorted(security.ciphers, key=lambda name: "gcm" not in name)  # it spares the separate MAC
+        return session
+
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        self._known.check(key.get_name(), key.asbytes())
+
+    def authenticate(self, transport: Session) -> None:
+        target, why = self._target, "no usable key was found"
+        with _agent(target) as agent_keys:
+            for key in _identities(target, agent_keys):
+                try:
+                    more = transport.auth_publickey(target.user, key)
+                except paramiko.BadAuthenticationType as error:
+                    why = f"the server wants {' or '.join(error.allowed_types)}"
+                    break
+                except LINK_ERRORS as error:
+                    if "too many authentication" in transport.farewell.lower():
+                        why = "too many keys were tried; set IdentitiesOnly"
+                        break
+                    # paramiko reports a lost link, too, as a failure to authenticate.
+                    if not transport.is_active() or "timeout" in str(error):
+                        if isinstance(key, paramiko.AgentKey) and "signing" in str(error):
+                            why = "the agent would not sign"
+                            break
+                        raise EOFError from None
+                    why = "no key was accepted"
+                    continue
+                if transport.is_authenticated():
+                    return
+                why = f"the server also wants {' or '.join(more)}"
+                if "publickey" not in more:
+                    break
+        raise NeedsOpenSSHError(
+            f"{target.name}: the log-in was refused for {target.user}: {why}.\n"
+            "Load the key with ssh-add; for a password or a second factor use transport: openssh."
+        )
+
+
+@contextlib.contextmanager
+def _agent(target: Target) -> Iterator[tuple[paramiko.AgentKey, ...]]:
+    setting = target.get("identityagent", "SSH_AUTH_SOCK")
+    named = setting == "SSH_AUTH_SOCK" or not setting
+    path = target.env.get(setting, "") if named else target.paths("identityagent")[0]
+    agent = AgentSSH()  # paramiko.Agent can only use SSH_AUTH_SOCK
+    with socket.socket(socket.AF_UNIX) as link:
+        link.settimeout(60)  # it may ask its owner first
+        with contextlib.suppress(*LINK_ERRORS):
+            if path:
+                link.connect(path)
+                agent._connect(link)  # type: ignore[attr-defined]
+        yield agent.get_keys()
+
+
+def _identities(target: Target, agent_keys: tuple[paramiko.AgentKey, ...]) -> Iterator[paramiko.PKey]:
+    """In ssh's order: the agent's keys that are configured, its other keys, then the files."""
+    held: dict[bytes, paramiko.PKey] = {key.asbytes(): key for key in agent_keys}
+    files = []
+    for path in target.paths("identityfile"):
+        if (blob := _public(path)) in held:
+            yield held.pop(blob)
+        else:
+            files.append(path)
+    if target.get("identitiesonly") != "yes":
+        yield from held.values()
+    for path in files:
+        try:
+            key = paramiko.PKey.from_path(path)
+        except Exception:  # absent, locked or of a type that paramiko lacks: each raises its own class
+            continue
+        yield key
+
+
+def _public(path: str) -> bytes:
+    with contextlib.suppress(OSError, ValueError, IndexError), open(path.removesuffix(".pub") + ".pub", "rb") as file:
+        return base64.b64decode(file.read().split()[1])
+    # OpenSSH's private key files hold the public key in the clear, even when they are locked.
+    with contextlib.suppress(OSError, ValueError, IndexError), open(path, "rb") as file:
+        message = paramiko.Message(base64.b64decode(file.read().split(b"-----")[2]))
+        if message.get_bytes(15) == b"openssh-key-v1\0":
+            for _ in ("cipher", "key derivation", "its options"):
+                message.get_string()
+            message.get_int()
+            return message.get_string()
+    return b""
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, paramiko.ChannelException):
+        return f"the jump host says: {error.text}"
+    if isinstance(error, EOFError) or "banner" in str(error) or "No existing session" in str(error):
+        return "the server closed the connection or did not answer"
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,150 @@
+"""Commands through the system's ssh, which share one log-in by a control socket."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+
+from slurmrun.errors import UnreachableError
+from slurmrun.transport import framing
+from slurmrun.transport.base import Link, LoginRefusedError, has_terminal, last_line
+from slurmrun.transport.known_hosts import how_to_trust
+from slurmrun.transport.process import ProcessLink
+from slurmrun.transport.target import Target
+
+# ssh takes the shell's place, and a watcher ends it when our end of its input closes, even if we are killed.
+# ControlPersist would not do: it expires between slow polls, and discards a jump host's errors.
+_WATCHED = """exec 3<&0
+(trap '' INT QUIT HUP TERM; read -r _ <&3; kill $$; rm -rf "$0") >/dev/null 2>&1 &
+exec "$@" 3<&- </dev/null"""
+
+_FIXED = (
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+    "PermitLocalCommand=no",
+    "Tunnel=no",
+    # Older versions have neither these settings nor a way for the user to switch them on.
+    "IgnoreUnknown=StdinNull,ForkAfterAuthentication,SessionType",
+)
+
+
+class OpenSSH:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._master: _Master | None = None
+
+    def open(self) -> Link:
+        argv = self._argv(self._sharing(), "SessionType=default")
+        return ProcessLink([*argv, framing.REMOTE_COMMAND], self._target.env, self._failure, detach=False)
+
+    def close(self) -> None:
+        if self._master:
+            self._master.close()
+            self._master = None
+
+    def _argv(self, arguments: list[str], *settings: str) -> list[str]:
+        target = self._target
+        wanted = [*_FIXED, *settings, "StdinNull=no", "ForkAfterAuthentication=no"]
+        wanted += [f"ConnectTimeout={target.connect_timeout}", f"ServerAliveInterval={target.alive_interval}"]
+        return [*target.ssh(), "-Tax", *arguments, *(f"-o{setting}" for setting in wanted), "--", target.name]
+
+    def _sharing(self) -> list[str]:
+        """The arguments that reach a control master: the user's, or else our own."""
+        target = self._target
+        if not (self._master and self._master.alive()):
+            self.close()
+            if target.get("controlpath"):
+                check = [*target.ssh(), "-O", "check", "--", target.name]
+                if subprocess.run(check, stdin=subprocess.DEVNULL, capture_output=True, env=target.env).returncode == 0:
+                    return ["-oControlMaster=no"]
+                if target.get("controlmaster", "no") != "no" and target.get("controlpersist", "no") != "no":
+                    return []  # the command starts the user's master, which then serves later calls of slurmrun too
+            self._master = self._log_in()
+        return ["-S", self._master.socket, "-oControlMaster=no"]
+
+    def _log_in(self) -> "_Master":
+        # A socket's path holds about 100 bytes, and ssh expands `%` in it.
+        short = re.fullmatch(r"[\w/.-]{1,50}", tempfile.gettempdir(), re.ASCII)
+        directory = tempfile.mkdtemp(prefix="slurmrun-ssh-", dir=None if short else "/tmp")
+        arguments = ["-N", "-S", f"{directory}/socket", "-oControlMaster=yes", "-oControlPersist=no"]
+        master = _Master(directory, self._argv(arguments, "LogLevel=INFO"), self._target)
+        try:
+            if not master.wait_for_login():
+                raise self._failure(master.said(), "ssh ended before logging in")
+        except BaseException:
+            master.close()
+            raise
+        return master
+
+    def _failure(self, stderr: str, otherwise: str = "the connection was lost") -> UnreachableError:
+        host = self._target.name
+        if "Host key verification failed" in stderr:
+            if "REVOKED" in stderr:
+                return LoginRefusedError(f"{host}: its host key is revoked.\nTell the cluster's administrators.")
+            if changed := re.search(r"Offending \S+ key in (.*:\d+)", stderr):
+                return LoginRefusedError(
+                    f"{host}: its host key has changed, and is not the one at {changed[1]}.\n"
+                    "If the administrators confirm it, delete that line."
+                )
+            return LoginRefusedError(f"{host}: its host key is not known.\n{how_to_trust(self._target)}")
+        if refused := re.search(r".*(Permission denied \(|Too many authentication|Unable to negotiate).*", stderr):
+            return LoginRefusedError(f"{host}: the log-in was refused: {refused[0].strip()}")
+        # With a jump host the cause comes first, and a vaguer line follows it.
+        cause = re.search(r"^(ssh: |channel \d+: open failed|Timeout, server).*", stderr, re.MULTILINE)
+        said = last_line(cause[0] if cause else stderr).removeprefix("ssh: ")
+        return UnreachableError(f"{host}: {otherwise}{said and ': '}{said}")
+
+
+class _Master:
+    """Our own control master. It stays in the terminal's process group, where it can ask for a second factor."""
+
+    def __init__(self, directory: str, argv: list[str], target: Target) -> None:
+        self.socket = f"{directory}/socket"
+        self._log = f"{directory}/log"
+        with open(self._log, "wb") as log:
+            self._ssh = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHED, directory, *argv],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=target.env,
+            )
+        self.close = weakref.finalize(self, _end, self._ssh, directory)
+
+    def alive(self) -> bool:
+        return self._ssh.poll() is None and os.path.exists(self.socket)
+
+    def said(self) -> str:
+        with open(self._log, errors="replace") as log:
+            return log.read()
+
+    def wait_for_login(self) -> bool:
+        started, shown, terminal = time.monotonic(), 0, has_terminal()
+        while not os.path.exists(self.socket):
+            waited = time.monotonic() - started
+            # ssh's own time-outs do not cover every step; a person at a prompt may take any time.
+            if self._ssh.poll() is not None or (waited > 180 and not terminal):
+                return False
+            if terminal and waited > 3:
+                # A slow log-in may be waiting for the user to follow a banner's instructions.
+                said = self.said()
+                print(said[shown:], end="", file=sys.stderr, flush=True)
+                shown = len(said)
+            time.sleep(0.002 if waited < 3 else 0.05)
+        return True
+
+
+def _end(ssh: "subprocess.Popen[bytes]", directory: str) -> None:
+    assert ssh.stdin
+    ssh.stdin.close()
+    ssh.terminate()
+    try:
+        ssh.wait(2)
+    except subprocess.TimeoutExpired:
+        ssh.kill()
+        ssh.wait()
+    shutil.rmtree(directory, ignore_errors=True)

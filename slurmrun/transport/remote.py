@@ -1,0 +1,86 @@
+"""The transport to another machine: chooses between fabric and the system's ssh."""
+
+import os
+import shutil
+import threading
+from collections.abc import Collection
+from typing import Protocol
+
+from slurmrun.errors import InputError
+from slurmrun.transport.base import Link, NeedsOpenSSHError, Transport, environment
+from slurmrun.transport.known_hosts import KnownHosts
+from slurmrun.transport.openssh import OpenSSH
+from slurmrun.transport.target import Target, resolve
+
+
+class Client(Protocol):
+    def open(self) -> Link: ...
+
+    def close(self) -> None: ...
+
+
+class Remote(Transport):
+    def __init__(self, host: str, ssh_config: str | None, kind: str, hidden_env: Collection[str]) -> None:
+        super().__init__(host)
+        self._file, self._kind, self._hidden = ssh_config, kind, hidden_env
+        self._client: Client | None = None
+        self._lock = threading.Lock()  # threads share one log-in
+
+    def _open(self) -> Link:
+        with self._lock:
+            self._client = self._client or self._choose()
+            try:
+                return self._client.open()
+            except NeedsOpenSSHError:
+                if self._kind != "auto" or not shutil.which("ssh"):
+                    raise
+            self._client.close()
+            self._client = OpenSSH(self._resolve())
+            return self._client.open()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._client:
+                self._client.close()
+
+    def _resolve(self) -> Target:
+        return resolve(self._where, self._file, environment(self._hidden))
+
+    def _choose(self) -> Client:
+        target, have_ssh = self._resolve(), shutil.which("ssh")
+        if self._kind == "openssh":
+            if not have_ssh:
+                raise InputError("transport: openssh needs `ssh` on PATH; install it, or use transport: fabric")
+            return OpenSSH(target)
+        route = target.route()
+        if self._kind == "auto" and have_ssh and any(map(needs_openssh, route)):
+            return OpenSSH(target)
+
+        from slurmrun.transport.fabric_client import Fabric
+
+        return Fabric(route)
+
+
+def needs_openssh(target: Target) -> bool:
+    """Whether the configuration asks for something that fabric lacks."""
+    values = ("controlpath", "certificatefile", "pkcs11provider", "revokedhostkeys", "knownhostscommand")
+    switches = ("controlmaster", "verifyhostkeydns", "proxyusefdpass", "gssapidelegatecredentials")
+    return (
+        any(target.get(key) for key in (*values, "bindaddress", "bindinterface"))
+        or any(target.get(key, "no") != "no" for key in switches)
+        or not target.get("preferredauthentications", "publickey").startswith("publickey")
+        or target.get("pubkeyauthentication") == "no"
+        or any(map(_special_key, target.paths("identityfile")))
+        or KnownHosts(target).has_authority
+    )
+
+
+def _special_key(path: str) -> bool:
+    """A certificate, or a security key."""
+    if os.path.exists(f"{path}-cert.pub") or (path.endswith(("_sk", "-cert.pub")) and os.path.exists(path)):
+        return True
+    try:
+        with open(path.removesuffix(".pub") + ".pub", "rb") as public:
+            return public.read(3) == b"sk-"
+    except OSError:
+        return False

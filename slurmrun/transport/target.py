@@ -1,0 +1,127 @@
+"""What ssh's configuration says about one host."""
+
+import getpass
+import hashlib
+import os
+import re
+import shutil
+import socket
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from slurmrun.errors import InputError, UnreachableError
+from slurmrun.transport import config_file
+from slurmrun.transport.base import last_line
+
+_DEFAULT_FILES = {
+    "identityfile": [f"~/.ssh/id_{kind}" for kind in ("rsa", "ecdsa", "ed25519")],
+    "userknownhostsfile": ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"],
+    "globalknownhostsfile": ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"],
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # as the user wrote it
+    file: str | None
+    env: Mapping[str, str]
+    options: config_file.Options
+
+    def get(self, key: str, default: str = "") -> str:
+        """The value; empty for `none`, and `yes` or `no` where ssh also says true, false or off."""
+        value = " ".join(self.options.get(key, [default]))
+        return {"none": "", "true": "yes", "false": "no", "off": "no"}.get(value.lower(), value)
+
+    def number(self, key: str, default: int) -> int:
+        value = self.get(key)
+        return (value.isdecimal() and int(value)) or default
+
+    @property
+    def hostname(self) -> str:
+        alias = _split(self.name)[1]
+        return config_file.expand(self.options.get("hostname", [alias])[0], {"h": alias, "%": "%"}).lower()
+
+    @property
+    def port(self) -> int:
+        return self.number("port", 22)
+
+    @property
+    def user(self) -> str:
+        return self.options["user"][0] if "user" in self.options else getpass.getuser()
+
+    @property
+    def connect_timeout(self) -> int:
+        return self.number("connecttimeout", 20)
+
+    @property
+    def alive_interval(self) -> int:
+        return self.number("serveraliveinterval", 15)
+
+    def tokens(self) -> dict[str, str]:
+        alias, here = _split(self.name)[1], socket.gethostname()
+        digest = hashlib.sha1(f"{here}{self.hostname}{self.port}{self.user}".encode()).hexdigest()
+        remote = {"h": self.hostname, "n": alias, "k": self.get("hostkeyalias", alias), "p": str(self.port)}
+        local = {"d": os.path.expanduser("~"), "i": str(os.getuid()), "l": here, "L": here.partition(".")[0]}
+        return {"%": "%", "C": digest, "r": self.user, "u": getpass.getuser(), **remote, **local}
+
+    def paths(self, key: str) -> list[str]:
+        tokens, words = self.tokens(), self.options.get(key, _DEFAULT_FILES.get(key, []))
+        paths = (config_file.expand(word, tokens) for word in words if word != "none")
+        return list(dict.fromkeys(os.path.expandvars(os.path.expanduser(path)) for path in paths))
+
+    def route(self) -> list["Target"]:
+        """The jump hosts in the order that they are entered, then this host."""
+        route = [self]
+        while jumps := route[0].get("proxyjump"):
+            if len(route) > 16:
+                raise InputError(f"{self.name}: ProxyJump goes round in a circle")
+            earlier, _, last = jumps.rpartition(",")
+            last = config_file.expand(last, route[0].tokens())
+            name = f"ssh://{last}" if re.search(r":\d+$|]$", last) and "://" not in last else last
+            route.insert(0, resolve(name, self.file, self.env, jumps=earlier))
+        return route
+
+    def ssh(self) -> list[str]:
+        return ["ssh", *(["-F", self.file] if self.file else [])]
+
+
+def resolve(name: str, file: str | None, env: Mapping[str, str], *, jumps: str = "") -> Target:
+    user, _, port = _split(name)
+    target = Target(name, file, env, {})
+    if not shutil.which("ssh"):
+        given = {"user": user, "port": port, "proxyjump": jumps}
+        target.options.update({key: [value] for key, value in given.items() if value})
+        config_file.read(file, target.options, target.tokens, env)
+        return target
+    argv = [*target.ssh(), "-G", "-T", *(["-J", jumps] if jumps else []), "--", name]
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=60)
+    except subprocess.TimeoutExpired:
+        raise UnreachableError(f"{name}: `ssh -G` did not end; look at `Match exec` in the ssh configuration") from None
+    if done.returncode:
+        said = os.fsdecode(done.stderr).strip().partition("\n")[0]
+        raise InputError(f"{name}: ssh says: {last_line(said)}")
+    for line in os.fsdecode(done.stdout).splitlines():
+        key, _, value = line.partition(" ")
+        target.options.setdefault(key, []).extend(_files(value) if key.endswith("knownhostsfile") else [value])
+    return target
+
+
+def _files(value: str) -> list[str]:
+    """`ssh -G` joins file names with spaces, and does not quote those that hold one."""
+    pieces = re.split(r" (?=[/~%$])", value)
+    return [name for piece in pieces for name in ([piece] if os.path.isabs(piece) or "~" in piece else piece.split())]
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    """User, host and port."""
+    if not name.startswith("ssh://"):
+        user, _, host = name.rpartition("@")
+        return user, host, ""
+    try:
+        url = urlsplit(name)
+        return unquote(url.username or ""), url.hostname or "", str(url.port or "")
+    except ValueError as error:
+        raise InputError(f"{name!r} is not a host: {error}") from None
