@@ -1,0 +1,84 @@
+"""Every file that a sandbox owns, and the record of how it was started."""
+
+import json
+import os
+import secrets
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+CLUSTER = "sandbox"
+
+
+class Layout:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.workdir = directory / "work"
+        self.home = directory / "home"
+        self.bin = directory / "bin"
+        self.profile = directory / "cluster.yaml"
+        self.ssh_config = directory / "ssh_config"
+        self.lock = directory / "lock"
+        self.last_job_id = directory / "last-job-id"
+        # Made anew by each start.
+        self.daemons = directory / "daemons"
+        self.record = self.daemons / "record.json"
+        self.slurm_conf = self.daemons / "slurm.conf"
+        self.hosts = self.daemons / "hosts"
+        self.libexec = self.daemons / "libexec"
+        self.logs = self.daemons / "logs"
+        self.pids = self.daemons / "pids"
+        self.empty = self.daemons / "empty"
+
+    def output(self, daemon: str) -> Path:
+        return self.logs / f"{daemon}.out"
+
+    def link(self, target: Path, prefix: str, digits: int) -> Path:
+        """A short, plain name for `target`: the path of a socket holds only 107 bytes."""
+        while True:
+            link = Path("/tmp", prefix + secrets.token_hex(digits)[:digits])
+            try:
+                link.symlink_to(target)
+            except FileExistsError:
+                continue
+            with (self.daemons / "links").open("a") as links:
+                print(link, file=links)
+            return link
+
+    def remove_links(self) -> None:
+        links = self.daemons / "links"
+        for link in map(Path, links.read_text().split() if links.exists() else []):
+            # After a reboot the name may be someone else's.
+            if link.is_symlink() and link.readlink().is_relative_to(self.daemons):
+                link.unlink()
+        links.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Daemon:
+    argv: list[str]
+    env: dict[str, str]
+    listens: str
+    """HOST:PORT, or the path of a socket."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """Lets any later process inspect the sandbox and restart its daemons."""
+
+    nodes: list[str]
+    ssh_port: int
+    link: str
+    daemons: dict[str, Daemon]
+
+    def save(self, path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        partial.write_text(json.dumps(asdict(self), indent=1))
+        os.replace(partial, path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Record | None":
+        try:
+            fields = json.loads(path.read_text())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        return cls(**{**fields, "daemons": {name: Daemon(**daemon) for name, daemon in fields["daemons"].items()}})

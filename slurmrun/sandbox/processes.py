@@ -1,0 +1,160 @@
+"""Start a sandbox's processes, tell them from all others, and end them."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from slurmrun.sandbox.errors import SandboxError
+from slurmrun.sandbox.layout import CLUSTER, Daemon, Layout
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int
+    name: str
+    started: str
+    """Clock ticks since boot. With the pid it names one process, even when the pid is used again."""
+
+    @classmethod
+    def read(cls, pid: int) -> "Process | None":
+        head, _, tail = _proc(pid, "stat").rpartition(")")
+        fields = tail.split()
+        # A zombie with several threads has lost only its first one, and still holds its sockets.
+        if not fields or (fields[0] in "ZX" and int(fields[17]) <= 1):
+            return None
+        return cls(pid, int(fields[1]), head.partition("(")[2], fields[19])
+
+    def alive(self) -> bool:
+        now = Process.read(self.pid)
+        return now is not None and now.started == self.started
+
+    def send(self, number: int) -> None:
+        if self.alive():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, number)
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    pause = 0.01
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return True
+
+
+class Processes:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def start(self, name: str, daemon: Daemon) -> None:
+        layout = self._layout
+        with layout.output(name).open("a") as output:
+            subprocess.run(
+                [sys.executable, "-I", "-S", str(_KEEPER), str(layout.directory), name, str(layout.pids / name)],
+                input=json.dumps([daemon.argv, daemon.env]).encode(),
+                stdout=output,
+                stderr=output,
+                cwd=layout.logs,
+                umask=0o022,
+            )
+
+    def daemon(self, name: str) -> Process | None:
+        try:
+            pid, started, boot = (self._layout.pids / name).read_text().split()
+        except (FileNotFoundError, ValueError):
+            return None
+        process = Process.read(int(pid))
+        same_boot = boot == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return process if process and same_boot and process.started == started else None
+
+    def stop(self, name: str) -> None:
+        """End the daemon alone, giving it time to save its state."""
+        if process := self.daemon(name):
+            process.send(signal.SIGTERM)
+            if not wait_until(lambda: not process.alive(), 10):
+                process.send(signal.SIGKILL)
+                wait_until(lambda: not process.alive(), 10)
+
+    def owned(self) -> dict[Process, str]:
+        """Each process of the sandbox, with the name of the daemon that it stems from."""
+        table = {p.pid: p for entry in os.listdir("/proc") if entry.isdigit() and (p := Process.read(int(entry)))}
+        children = defaultdict(list)
+        for process in table.values():
+            children[process.parent].append(process)
+        roots = [(process, name) for process in table.values() if (name := self._keeps(process))]
+        # The rest finds what is left when a keeper was killed.
+        roots += [(daemon, file.name) for file in self._layout.pids.glob("*") if (daemon := self.daemon(file.name))]
+        for process in table.values():
+            parent = table.get(process.parent)
+            if node := self._runs_on(process):
+                roots.append((parent if parent and parent.name.startswith("slurmstepd") else process, node))
+        owned: dict[Process, str] = {}
+        for root, name in roots:
+            pending = [root]
+            while pending:
+                process = pending.pop()
+                if process not in owned:
+                    owned[process] = name
+                    pending += children[process.pid]
+        return owned
+
+    def of_jobs(self, nodes: tuple[str, ...]) -> list[Process]:
+        return [
+            process
+            for process, name in self.owned().items()
+            if name in nodes and not process.name.startswith(("slurmd", "slurmstepd")) and not self._keeps(process)
+        ]
+
+    def kill(self, name: str | None = None) -> None:
+        """SIGKILL all that stems from one daemon, or from any."""
+
+        def none_left() -> bool:
+            left = [p for p, owner in self.owned().items() if name in (None, owner) and p.pid != os.getpid()]
+            # Keepers go last, so that whatever forks meanwhile is still found below one.
+            doomed = [process for process in left if not self._keeps(process)] or left
+            # Frozen first, so that none sees another die and reports it.
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for process in doomed:
+                    process.send(number)
+            return not left
+
+        if not wait_until(none_left, 30):
+            pids = " ".join(str(process.pid) for process, owner in self.owned().items() if name in (None, owner))
+            raise SandboxError(f"these processes of the sandbox would not end: {pids}")
+
+    def _keeps(self, process: Process) -> str | None:
+        """A keeper's command line names its sandbox, so it is found even when the directory was deleted."""
+        argv = _proc(process.pid, "cmdline").split("\0")
+        ours = len(argv) == 8 and argv[3].endswith("/sandbox/keeper.py") and argv[4] == str(self._layout.directory)
+        return argv[5] if ours else None
+
+    def _runs_on(self, process: Process) -> str | None:
+        """The node of a job's process. SLURM_CONF alone proves nothing: a shell that uses the sandbox has it too."""
+        environ = dict(entry.partition("=")[::2] for entry in _proc(process.pid, "environ").split("\0"))
+        node = environ.get("SLURMD_NODENAME")
+        ours = environ.get("SLURM_CLUSTER_NAME") == CLUSTER and environ.get("SLURM_CONF") == str(
+            self._layout.slurm_conf
+        )
+        return node if ours else None
+
+
+def _proc(pid: int, file: str) -> str:
+    try:
+        with open(f"/proc/{pid}/{file}", "rb") as stream:
+            return os.fsdecode(stream.read())
+    except OSError:  # gone, or another user's
+        return ""
