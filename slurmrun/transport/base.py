@@ -42,7 +42,7 @@ class Link(Protocol):
         """The shell's, or None where it did not exit by itself."""
 
     def failure(self, stderr: str) -> UnreachableError:
-        """Why the output broke off."""
+        """Why the output broke off. `stderr` is empty once the script has begun: its words are not the link's."""
 
     def close(self) -> None: ...
 
@@ -140,7 +140,7 @@ class Stream:
         status = self._link.exit_status()
         # 254 is sshd's own, while log-ins are off for maintenance.
         if self._out.begun or status is None or status == 254:
-            return self._link.failure(self.stderr if self._err.begun else self.startup)
+            return self._link.failure("" if self._err.begun else self.startup)
         said = last_line(self.startup) or last_line(self._out.before.decode(errors="replace"))
         return LoginRefusedError(
             f"{self._where}: the shell exited with status {status} before the command began{said and ': '}{said}\n"

@@ -38,7 +38,7 @@ class OpenSSH:
         self._master: _Master | None = None
 
     def open(self) -> Link:
-        argv = self._argv(self._sharing(), "SessionType=default")
+        argv = self._argv(self._sharing(), "SessionType=default", "LogLevel=ERROR")
         return ProcessLink([*argv, framing.REMOTE_COMMAND], self._target.env, self._failure, detach=False)
 
     def close(self) -> None:
@@ -83,19 +83,21 @@ class OpenSSH:
     def _failure(self, stderr: str, otherwise: str = "the connection was lost") -> UnreachableError:
         host = self._target.name
         if "Host key verification failed" in stderr:
+            key = "its host key, or a jump host's," if self._target.get("proxyjump") else "its host key"
             if "REVOKED" in stderr:
-                return LoginRefusedError(f"{host}: its host key is revoked.\nTell the cluster's administrators.")
+                return LoginRefusedError(f"{host}: {key} is revoked.\nTell the cluster's administrators.")
             if changed := re.search(r"Offending \S+ key in (.*:\d+)", stderr):
                 return LoginRefusedError(
-                    f"{host}: its host key has changed, and is not the one at {changed[1]}.\n"
+                    f"{host}: {key} has changed, and is not the one at {changed[1]}.\n"
                     "If the administrators confirm it, delete that line."
                 )
-            return LoginRefusedError(f"{host}: its host key is not known.\n{how_to_trust(self._target)}")
+            return LoginRefusedError(f"{host}: {key} is not known.\n{how_to_trust(self._target)}")
         if refused := re.search(r".*(Permission denied \(|Too many authentication|Unable to negotiate).*", stderr):
             return LoginRefusedError(f"{host}: the log-in was refused: {refused[0].strip()}")
-        # With a jump host the cause comes first, and a vaguer line follows it.
-        cause = re.search(r"^(ssh: |channel \d+: open failed|Timeout, server).*", stderr, re.MULTILINE)
-        said = last_line(cause[0] if cause else stderr).removeprefix("ssh: ")
+        if direct := re.search(r"^ssh: (.*)", stderr, re.MULTILINE):
+            otherwise, stderr = "cannot connect", direct[1]
+        # A proxy or a jump host gives the cause, and vaguer lines follow it.
+        said = last_line(re.sub(r"(?m)^(kex_exchange_id|stdio forwarding failed|.* UNKNOWN port 65535).*", "", stderr))
         return UnreachableError(f"{host}: {otherwise}{said and ': '}{said}")
 
 
