@@ -80,7 +80,7 @@ class Sandbox:
         """Cancel the jobs and end every process. The work directory stays."""
         if not self.directory.is_dir():
             if sys.platform == "linux":
-                self._processes.kill()
+                self._end()
             return
         with self._locked():
             self._cancel_jobs()

@@ -1,12 +1,16 @@
 """Every file that a sandbox owns, and the record of how it was started."""
 
+import contextlib
 import json
 import os
+import re
 import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 CLUSTER = "sandbox"
+_LINKS = Path("/tmp")  # not TMPDIR, which may be long
+_LINK_NAME = re.compile(r"(slurmrun-)?[0-9a-f]+")
 
 
 class Layout:
@@ -35,22 +39,20 @@ class Layout:
     def link(self, target: Path, prefix: str, digits: int) -> Path:
         """A short, plain name for `target`: the path of a socket holds only 107 bytes."""
         while True:
-            link = Path("/tmp", prefix + secrets.token_hex(digits)[:digits])
+            link = _LINKS / (prefix + secrets.token_hex(digits)[:digits])
             try:
                 link.symlink_to(target)
             except FileExistsError:
                 continue
-            with (self.daemons / "links").open("a") as links:
-                print(link, file=links)
             return link
 
     def remove_links(self) -> None:
-        links = self.daemons / "links"
-        for link in map(Path, links.read_text().split() if links.exists() else []):
-            # After a reboot the name may be someone else's.
-            if link.is_symlink() and link.readlink().is_relative_to(self.daemons):
-                link.unlink()
-        links.unlink(missing_ok=True)
+        """They are known by where they lead: the directory may be gone, and a name may now be someone else's."""
+        for link in _LINKS.iterdir():
+            if _LINK_NAME.fullmatch(link.name):
+                with contextlib.suppress(OSError):
+                    if link.readlink() in (self.daemons, self.empty):
+                        link.unlink()
 
 
 @dataclass(frozen=True)

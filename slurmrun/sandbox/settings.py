@@ -11,7 +11,7 @@ from slurmrun.sandbox.programs import Programs
 
 # Slurm puts a node's name twice in the path of a socket, which holds 107 bytes.
 _NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,29}")
-_RESERVED = {"munged", "slurmctld", "sshd", "all", "default"}
+_RESERVED = {"munged", "slurmctld", "sshd", "sandbox-login", "all", "default"}
 
 
 @dataclass(frozen=True)

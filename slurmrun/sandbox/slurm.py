@@ -24,12 +24,14 @@ _GRES = ("gpu", "npu")
 
 def configure(layout: Layout, link: Path, programs: Programs, net: Network, settings: Settings) -> dict[str, Daemon]:
     """`link` is the short name of `layout.daemons`."""
-    for folder in ("state", "dev", *(f"n/{node}" for node in net.nodes)):
+    for folder in ("state", "dev", "hosts", *(f"n/{node}" for node in net.nodes)):
         (link / folder).mkdir(parents=True)
     # Slurm's programs learn what they are from the name that they are called by.
     for name in SLURM_DAEMONS:
         (layout.libexec / name).symlink_to(programs.paths[name])
-    layout.hosts.write_text("".join(f"{host.address} {host.name}\n" for host in (net.controller, *net.nodes.values())))
+    # A file each, because nss_wrapper loses entries of a long one.
+    for host in (net.controller, *net.nodes.values()):
+        (layout.hosts / host.name).write_text(f"{host.address} {host.name}\n")
     layout.slurm_conf.write_text(_slurm_conf(layout, link, programs, net, settings))
     _write_devices(link)
     if _version(programs) >= (24, 5):  # older ones lack the value, and leave cgroups alone without it
@@ -79,7 +81,7 @@ def _version(programs: Programs) -> tuple[int, ...]:
 
 
 def _env(layout: Layout, programs: Programs, host: Host) -> dict[str, str]:
-    names = {"NSS_WRAPPER_HOSTS": str(layout.hosts), "NSS_WRAPPER_HOSTNAME": host.name}
+    names = {"NSS_WRAPPER_HOSTS": str(layout.hosts / host.name), "NSS_WRAPPER_HOSTNAME": host.name}
     return {"SLURM_CONF": str(layout.slurm_conf), **(names if programs.nss_wrapper else {})}
 
 
@@ -111,7 +113,7 @@ def _slurm_conf(layout: Layout, link: Path, programs: Programs, net: Network, se
         "SlurmdUser": user,
         "AuthType": "auth/munge",
         "AuthInfo": f"socket={link}/munge.socket,cred_expire={settings.cred_expire}",
-        "PluginDir": programs.plugins and '"{}"'.format(str(programs.plugins).replace("#", r"\#")),
+        "PluginDir": '"{}"'.format(str(programs.plugins).replace("#", r"\#")) if programs.plugins else None,
         "StateSaveLocation": f"{link}/state",
         "SlurmctldPidFile": f"{link}/state/pid",
         "SlurmctldLogFile": f"{link}/logs/slurmctld.log",
