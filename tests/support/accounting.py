@@ -1,0 +1,98 @@
+"""A sandbox with a working sacct: slurmdbd on loopback, and MariaDB on a socket."""
+
+import contextlib
+import dataclasses
+import os
+import pwd
+import subprocess
+
+from slurmrun.sandbox import Sandbox, Settings, network, packages, programs, slurm
+from slurmrun.sandbox.layout import Daemon
+
+PACKAGES = ("slurmdbd", "mariadb-server")
+
+
+def prefetch():
+    """Download and unpack what is needed; afterwards no network is."""
+    programs.find()
+    return packages.unpack((*programs.PACKAGES, *PACKAGES))
+
+
+@contextlib.contextmanager
+def sandbox(directory, settings=None):
+    settings = settings or Settings()
+    tree = prefetch()
+    found = programs.in_trees([tree])
+    (port,) = network.free_ports(1)
+    slurm_conf = {
+        "AccountingStorageType": "accounting_storage/slurmdbd",
+        "AccountingStorageHost": network.LOOPBACK,
+        "AccountingStoragePort": port,
+        "AccountingStorageTRES": "gres/gpu,gres/npu",
+        **settings.slurm_conf,
+    }
+    box = _WithAccounting(directory, tree, found, port)
+    box.up(dataclasses.replace(settings, slurm_conf=slurm_conf, programs=found))
+    try:
+        yield box
+    finally:
+        box.down()
+
+
+class _WithAccounting(Sandbox):
+    def __init__(self, directory, tree, found, port):
+        super().__init__(directory)
+        self._tree, self._found, self._port = tree, found, port
+        self._user = pwd.getpwuid(os.geteuid()).pw_name
+
+    def _before_controller(self, record):
+        with self._layout.slurm_conf.open("a") as conf:
+            print(f"AccountingStoragePass={record.link}/munge.socket", file=conf)
+        self._launch({"mariadbd": self._mariadbd(record.link)})
+        self._launch({"slurmdbd": self._slurmdbd(record)})
+
+    def _path(self, *names):
+        return next(path for root in (self._tree, "") for name in names if os.path.exists(path := f"{root}/{name}"))
+
+    def _mariadbd(self, link):
+        (self._layout.daemons / "db").mkdir(0o700)
+        server = self._path("usr/sbin/mariadbd")
+        messages = self._path("usr/share/mariadb/english", "usr/share/mysql/english")
+        argv = [
+            *(server, "--no-defaults", f"--user={self._user}", f"--datadir={link}/db", f"--tmpdir={link}/db"),
+            *(f"--lc-messages-dir={os.path.dirname(messages)}", "--innodb-log-file-size=8M"),
+            *("--innodb-flush-log-at-trx-commit=0", "--skip-networking"),
+        ]
+        env = self._found.daemon_env()
+        # slurmdbd calls stored procedures, so the system tables must exist.
+        with open(
+            self._path("usr/share/mariadb/mariadb_system_tables.sql", "usr/share/mysql/mysql_system_tables.sql")
+        ) as f:
+            tables = f"create database mysql;\nuse mysql;\n{f.read()}"
+        made = subprocess.run([*argv, "--bootstrap"], input=tables, env=env, capture_output=True, text=True)
+        assert made.returncode == 0, made.stderr
+        # The socket's folder is private, which is all the access control needed.
+        return Daemon([*argv, f"--socket={link}/db/socket", "--skip-grant-tables"], env, f"{link}/db/socket")
+
+    def _slurmdbd(self, record):
+        link = record.link
+        conf = {
+            "DbdHost": "localhost",
+            "DbdAddr": network.LOOPBACK,
+            "DbdPort": self._port,
+            "CommunicationParameters": slurm.communication_parameters(),
+            "AuthType": "auth/munge",
+            "AuthInfo": f"socket={link}/munge.socket",
+            "SlurmUser": self._user,
+            "PidFile": f"{link}/slurmdbd.pid",
+            "LogFile": f"{link}/logs/slurmdbd.log",
+            "StorageType": "accounting_storage/mysql",
+            "StorageHost": "localhost",  # to MariaDB's client, this means the socket
+            **({"PluginDir": f'"{self._found.plugins}"'} if self._found.plugins else {}),
+        }
+        path = self._layout.daemons / "slurmdbd.conf"
+        path.touch(0o600)
+        path.write_text("".join(f"{key}={value}\n" for key, value in conf.items()))
+        (self._layout.libexec / "slurmdbd").symlink_to(self._path("usr/sbin/slurmdbd-wlm", "usr/sbin/slurmdbd"))
+        env = {**record.daemons["slurmctld"].env, "MYSQL_UNIX_PORT": f"{link}/db/socket"}
+        return Daemon([f"{link}/libexec/slurmdbd", "-D"], env, f"{network.LOOPBACK}:{self._port}")
