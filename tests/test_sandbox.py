@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import accounting, needs
+from support import accounting, needs, trixie
 
 import slurmrun
 from slurmrun.errors import InputError
@@ -300,6 +300,13 @@ def test_sacct_reports_a_job(tmp_path):
         job_id = submit(box, "exit 3")
         assert wait_until(lambda: slurm(box, "sacct", "-nXP", f"-j{job_id}", "-ostate,exitcode") == "FAILED|3:0", 60)
         assert all(address.is_loopback for address in listening(box.processes()))
+    assert box.processes() == []
+
+
+def test_debian_13s_slurm_runs_this_machines_python(tmp_path):
+    with running(tmp_path, programs=trixie.programs()) as box:
+        assert " 24.11." in ssh(box, "sinfo -V")
+        assert ssh(box, f"srun -N2 {sys.executable} -c 'print(6 * 7)'").split() == ["42", "42"]
     assert box.processes() == []
 
 

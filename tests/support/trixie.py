@@ -1,0 +1,63 @@
+"""Debian 13's Slurm 24.11 and OpenSSH 10 for a sandbox: `Settings(programs=trixie.programs())`.
+
+They run on their own C library, unpacked beside them. Jobs and SSH sessions use this machine's programs.
+"""
+
+import dataclasses
+import hashlib
+import os
+import subprocess
+
+from slurmrun.sandbox import packages
+from slurmrun.sandbox.programs import PACKAGES, SLURM_DAEMONS, SSHD_PARTS, in_trees
+from support import needs
+
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def prefetch():
+    """Download and unpack what is needed; afterwards no network is."""
+    if not packages.available() or not os.path.exists(KEYRING):
+        needs.missing("Debian's apt and archive keys")
+    # The daemons name their loader by its full path, so a moved folder needs a new tree.
+    label = "trixie-" + hashlib.sha256(f"{packages.directory()} {PACKAGES}".encode()).hexdigest()[:8]
+    return packages.cached(label, lambda tree, work: _build(tree, work, packages.directory() / label))
+
+
+def programs():
+    tree = prefetch()
+    return dataclasses.replace(in_trees([tree]), loader=_loader(tree))
+
+
+def _build(tree, work, destination):
+    (work / "sources.list").write_text(f"deb [signed-by={KEYRING}] {_mirror()} trixie main\n")
+    (work / "status").touch()  # with nothing installed, apt fetches every dependency
+    apt_conf = f"""
+        Dir::Etc::SourceList "{work}/sources.list";
+        Dir::Etc::SourceParts "/dev/null";
+        Dir::State::status "{work}/status";
+        APT::Default-Release "";
+    """
+    packages.download((*PACKAGES, "patchelf"), tree, work, apt_conf)
+    found, loader = in_trees([tree]), _loader(tree)
+    patchelf = [loader, "--library-path", found.library_path(), tree / "usr/bin/patchelf"]
+    # Daemons start each other and themselves, so unlike the clients they cannot be run through a loader.
+    for name in (*SLURM_DAEMONS, *SSHD_PARTS, "munged", "sshd"):
+        interpreter = destination / loader.relative_to(tree)
+        subprocess.run([*patchelf, "--set-interpreter", interpreter, found.paths[name]], check=True)
+
+
+def _loader(tree):
+    return next(tree.glob("usr/lib/*-linux-*/ld-linux*"))
+
+
+def _mirror():
+    """Where this machine gets Debian itself, as opposed to its security updates or other vendors' packages."""
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+    for line in subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines():
+        release, _, uri = line.partition(" ")
+        if release in ("bookworm", "trixie", "oldstable", "stable") and uri.rstrip("/").endswith(
+            ("/debian", "/debian.list")
+        ):
+            return uri
+    needs.missing("a Debian mirror among apt's sources")
