@@ -1,1 +1,55 @@
-"""Render, launch and track training jobs on Slurm."""
+"""Render, launch and track training jobs on Slurm.
+
+The names in `__all__` are the public interface; the modules behind them are not. Each loads on first use.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError, WaitTimeoutError
+
+if TYPE_CHECKING:
+    from slurmrun.client import Client
+    from slurmrun.offline import recipes, render, resolve_recipe
+    from slurmrun.profiles import add_cluster, clusters, show_cluster
+    from slurmrun.runs.logs import LogLine
+    from slurmrun.runs.run import Run
+    from slurmrun.sandbox import Sandbox
+    from slurmrun.spec.job import Job
+
+_HOMES = {
+    "client": ("Client",),
+    "offline": ("recipes", "render", "resolve_recipe"),
+    "profiles": ("add_cluster", "clusters", "show_cluster"),
+    "runs.logs": ("LogLine",),
+    "runs.run": ("Run",),
+    "sandbox": ("Sandbox",),
+    "spec.job": ("Job",),
+}
+
+__all__ = [
+    "Client",
+    "InputError",
+    "Job",
+    "LogLine",
+    "RefusedError",
+    "Run",
+    "Sandbox",
+    "SlurmrunError",
+    "UnreachableError",
+    "WaitTimeoutError",
+    "add_cluster",
+    "clusters",
+    "recipes",
+    "render",
+    "resolve_recipe",
+    "show_cluster",
+]
+
+
+def __getattr__(name: str) -> Any:
+    import importlib
+
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,11 @@
+model_type: qwen2_5_vl
+parameters: 33452718336
+num_hidden_layers: 64
+hidden_size: 5120
+intermediate_size: 27648
+num_attention_heads: 40
+num_key_value_heads: 8
+head_dim: 128
+vocab_size: 152064
+max_position_embeddings: 128000
+vision_heads: 16

@@ -1,0 +1,3 @@
+from slurmrun.cli import main
+
+main(prog_name="slurmrun")

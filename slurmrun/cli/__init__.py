@@ -1,0 +1,63 @@
+"""The command line. A command parses, calls the library and prints; errors become exit statuses here."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from slurmrun.errors import SlurmrunError
+
+# A command's module is imported only when it is used, which keeps `render` quick.
+_COMMANDS = {
+    "recipes": "recipes",
+    "render": "render",
+    "launch": "launch",
+    "status": "track",
+    "wait": "track",
+    "logs": "track",
+    "cancel": "manage",
+    "resume": "launch",
+    "fetch": "manage",
+    "rm": "manage",
+    "cluster": "cluster",
+    "sandbox": "sandbox",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SlurmrunError as error:
+            message, status = f"error: {error}", error.exit_status
+        except (KeyboardInterrupt, click.Abort):
+            message, status = "interrupted; a job that was submitted goes on", 130
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+            ctx.exit(0)
+        except OSError as error:
+            message, status = f"error: {error.filename or 'cannot go on'}: {error.strerror or error}", 2
+        click.echo(message, err=True)
+        ctx.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="slurmrun")
+def main() -> None:
+    """Render, launch and track training jobs on Slurm.
+
+    \b
+    slurmrun sandbox up
+    slurmrun launch --cluster sandbox --recipe qwen3-tiny --follow
+    """

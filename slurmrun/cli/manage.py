@@ -1,0 +1,71 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from slurmrun.cli import options, output
+
+if TYPE_CHECKING:
+    from slurmrun import Run
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@options.cluster
+@options.as_json
+def cancel(runs: list[str], cluster: str | None, as_json: bool) -> None:
+    """Cancel runs. Their logs and checkpoints stay, and `resume` goes on from there.
+
+    \b
+    slurmrun cancel last
+    """
+    with output.connected(cluster) as client:
+        output.print_runs(client.cancel(*runs), as_json)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("dest", required=False, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--checkpoints", is_flag=True, help="Download the checkpoints too.")
+@options.cluster
+@options.as_json
+def fetch(run: str, dest: Path | None, checkpoints: bool, cluster: str | None, as_json: bool) -> None:
+    """Download a run's logs and trained model, and print the folder. DEST defaults to the run's id.
+
+    \b
+    slurmrun fetch last results
+    """
+    with output.connected(cluster) as client, output.progress_bar("fetching") as progress:
+        folder = client.fetch(run, dest, checkpoints=checkpoints, progress=progress)
+    if as_json:
+        output.print_json({"dir": str(folder.absolute())})
+    else:
+        click.echo(folder)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option("--yes", "-y", is_flag=True, help="Delete output without asking.")
+@options.cluster
+@options.as_json
+def rm(runs: list[str], yes: bool, cluster: str | None, as_json: bool) -> None:
+    """Delete ended runs from the cluster.
+
+    \b
+    slurmrun rm qwen3-8b-1225-k3f9
+    """
+    with output.connected(cluster) as client:
+        removed = client.remove(*runs, delete_output=yes or _confirm)
+    if as_json:
+        output.print_json([run.to_dict() for run in removed])
+    else:
+        output.note(f"removed {', '.join(run.id for run in removed)}")
+
+
+def _confirm(run: "Run") -> bool:
+    click.echo(f"Delete {run.dir}/output, with its checkpoints and model? [y/N] ", err=True, nl=False)
+    answer = sys.stdin.readline()
+    if not answer.endswith("\n"):
+        output.note("")
+    return answer.strip().lower() in ("y", "yes")

@@ -1,0 +1,60 @@
+"""Options that several commands take."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from slurmrun.errors import InputError
+from slurmrun.spec.job import Job
+from slurmrun.spec.units import seconds
+
+Command = Callable[..., None]
+
+
+class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return seconds(str(value))
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+cluster = click.option("--cluster", "-c", metavar="NAME", help="A profile's name or path. Default: $SLURMRUN_CLUSTER.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+time = click.option("--time", metavar="DURATION", help="The limit of one allocation: 90, 12:00:00, 1h30m, 2d.")
+only = click.option("--only", metavar="STAGE", multiple=True, help="Run this stage alone. Repeatable.")
+skip = click.option("--skip", metavar="STAGE", multiple=True, help="Leave this stage out. Repeatable.")
+assignments = click.option("--set", metavar="KEY=VALUE", multiple=True, help="Set a key of the recipe. Repeatable.")
+framework = click.option("--framework", metavar="NAME", help="Pick a built-in's variant, or how a command is started.")
+accelerator = click.option("--accelerator", metavar="KIND", help="ascend, nvidia or cpu.")
+_JOB_OPTIONS = (
+    click.option("--recipe", "-r", metavar="NAME", help="A built-in recipe's name, or a file."),
+    framework,
+    cluster,
+    accelerator,
+    click.option("--nodes", metavar="N", help="How many nodes."),
+    click.option("--devices", metavar="N", help="Accelerators on each node."),
+    time,
+    click.option("--name", metavar="TEXT", help="The run's name, which is Slurm's job name."),
+    only,
+    skip,
+    assignments,
+    click.argument("argv", nargs=-1, metavar="[-- ARGV...]"),
+)
+
+
+def job(command: Command) -> Command:
+    """Add the options that describe a job, and pass them on as one `job`."""
+
+    @functools.wraps(command)
+    def with_job(**given: Any) -> None:
+        command(job=Job(**{name: given.pop(name) for name in Job.__struct_fields__}), **given)
+
+    decorated: Command = with_job
+    for option in reversed(_JOB_OPTIONS):
+        decorated = option(decorated)
+    return decorated

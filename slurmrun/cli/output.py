@@ -1,0 +1,116 @@
+"""Results on standard output; notes and progress on standard error."""
+
+import calendar
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from slurmrun.spec.units import brief_time
+
+if TYPE_CHECKING:
+    from slurmrun import Client, LogLine, Run
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+_NOTES = _Notes()
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def connected(cluster: str | None) -> "Client":
+    from slurmrun.client import Client
+
+    logging.getLogger("slurmrun").addHandler(_NOTES)
+    return Client(cluster)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_yaml(value: Any) -> None:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    # PyYAML follows YAML 1.1, and would leave text such as 1e5 unquoted.
+    Dumper.add_implicit_resolver(
+        "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9.]+([eE][-+]?[0-9]+)?$|0o[0-7]+$"), None
+    )
+    click.echo(yaml.dump(value, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=120), nl=False)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    from tabulate import tabulate
+
+    cells = [[printable("-" if cell in (None, "") else str(cell)) for cell in row] for row in rows]
+    # By default tabulate would print a run named 1e5 as 100000.
+    return tabulate(cells, headers, tablefmt="plain", disable_numparse=True)
+
+
+def printable(text: str) -> str:
+    """A name must neither break its row nor steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def print_runs(runs: "Sequence[Run]", as_json: bool) -> None:
+    if as_json:
+        print_json([run.to_dict() for run in runs])
+    elif runs:
+        click.echo(table(("ID", "NAME", "JOB", "STATE", "STAGE", "SIZE", "TIME", "NOTE"), map(_row, runs)))
+    else:
+        note("no runs")
+
+
+def _row(run: "Run") -> tuple[Any, ...]:
+    size = f"{run.nodes}x{run.devices_per_node}" if run.devices_per_node else run.nodes
+    elapsed = None
+    if run.started and (run.ended or run.is_live):
+        elapsed = brief_time(max(0.0, (_epoch(run.ended) if run.ended else time.time()) - _epoch(run.started)))
+    return run.id, run.name, run.job_id, run.state, run.stage, size, elapsed, run.reason
+
+
+def _epoch(stamp: str) -> int:
+    return calendar.timegm(time.strptime(stamp, "%Y-%m-%dT%H:%M:%SZ"))
+
+
+def print_logs(lines: "Iterable[LogLine]", *, label_nodes: bool, to_stderr: bool = False, flush: bool = True) -> None:
+    for line in lines:
+        target = sys.stderr if to_stderr or line.stage is None else sys.stdout
+        if target is sys.stderr:
+            sys.stdout.flush()
+        text = f"[{line.node}] {line.text}" if label_nodes and line.nodes > 1 else line.text
+        target.buffer.write(f"{text if target.isatty() or chr(27) not in text else click.unstyle(text)}\n".encode())
+        if flush or target is sys.stderr:
+            target.flush()
+    sys.stdout.flush()
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, unit="B", unit_scale=True, unit_divisor=1024, leave=False) as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield advance

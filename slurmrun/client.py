@@ -1,0 +1,148 @@
+"""The operations on a cluster, as the command line has them."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from slurmrun.errors import InputError, WaitTimeoutError
+from slurmrun.runs import tracking
+from slurmrun.runs.directory import parse_report
+from slurmrun.runs.logs import LogLine, Selection, read_logs
+from slurmrun.runs.run import Run, RunName, reference
+from slurmrun.runs.site import Site, log
+from slurmrun.spec.cluster import load_cluster
+from slurmrun.spec.job import Job
+
+_CANCEL_PATIENCE = 15
+
+
+class Client:
+    """A cluster, by its profile's name or path. It logs in on first use, and stays so until `close`.
+
+    A run is named by a `Run`, its id, a unique prefix, `"last"` or a Slurm job id. Warnings go to the logger
+    `slurmrun`. A `progress` function is called with the bytes done and the bytes in all.
+    """
+
+    def __init__(self, cluster: str | os.PathLike[str] | None = None) -> None:
+        self._site = Site(load_cluster(cluster, needs_slurm=True))
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._site.transport.close()
+
+    def launch(
+        self,
+        job: Job,
+        *,
+        id: str | None = None,
+        after: RunName | None = None,
+        check: bool = True,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Run:
+        """Submit a job. A second launch with the same `id` submits nothing, and returns the first one's run."""
+        from slurmrun.plan import make_plan
+        from slurmrun.runs.launch import launch
+        from slurmrun.spec.resolve import resolve
+
+        plan = make_plan(resolve(job, self._site.cluster), job.only, job.skip)
+        for note in plan.notes if check else ():
+            log.warning(note)
+        return launch(self._site, plan, id, None if after is None else reference(after), progress)
+
+    def status(self, *runs: RunName, all: bool = False) -> list[Run]:
+        """The runs named, in that order; else the active and the 20 most recent, or `all`, the oldest first."""
+        found = tracking.runs_of(self._site, tracking.ask(self._site, _references(runs), every=all))
+        return found if runs else sorted(found, key=lambda run: (run.submitted or "", int(run.job_id or 0)))
+
+    def wait(self, *runs: RunName, timeout: float | None = None) -> list[Run]:
+        """Block until all have ended. After `timeout` seconds, raise WaitTimeoutError."""
+        names = _references(runs, required=True)
+        # A run that the caller holds shows that the cluster has answered before.
+        if any(isinstance(run, Run) for run in runs) and timeout is None:
+            report = tracking.persistently(lambda: tracking.ask(self._site, names), None)
+        else:
+            report = tracking.ask(self._site, names)
+        return tracking.wait(self._site, report, timeout)
+
+    def logs(
+        self,
+        run: RunName,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        node: str | int | None = None,
+        attempt: int | None = None,
+        stage: str | None = None,
+    ) -> Iterator[LogLine]:
+        """The latest attempt's output, by stage and then by node. `tail` counts lines for each node."""
+        if isinstance(run, Run) and follow:
+            found = tracking.persistently(lambda: tracking.one(self._site, run.id), None)
+        else:
+            found = tracking.one(self._site, reference(run))
+        selection = Selection(attempt, None if node is None else str(node), stage, tail)
+        return read_logs(self._site, *found, selection, follow)
+
+    def cancel(self, *runs: RunName) -> list[Run]:
+        """Cancel those that are live, and give Slurm a few seconds to end them."""
+        report = parse_report(self._site.call("cancel", _references(runs, required=True)))
+        with suppress(WaitTimeoutError):
+            return tracking.wait(self._site, report, _CANCEL_PATIENCE)
+        return self.status(*(directory.id for directory in report.directories))
+
+    def resume(
+        self,
+        run: RunName,
+        *,
+        set: Sequence[str] | Mapping[str, Any] = (),
+        time: int | str | None = None,
+        only: Sequence[str] = (),
+        skip: Sequence[str] = (),
+    ) -> Run:
+        """Let an ended run go on, with the same id, code and output."""
+        from slurmrun.runs.launch import resume
+
+        return resume(self._site, reference(run), Job(set=set, time=time, only=only, skip=skip))
+
+    def fetch(
+        self,
+        run: RunName,
+        destination: str | os.PathLike[str] | None = None,
+        *,
+        checkpoints: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Path:
+        """Download the record, the script, the logs and the output, into a folder named after the run by default."""
+        from slurmrun.runs.fetch import fetch
+
+        found = self.status(run)[0]
+        return fetch(self._site, found, Path(destination or found.id), checkpoints, progress)
+
+    def remove(self, *runs: RunName, delete_output: bool | Callable[[Run], bool] = False) -> list[Run]:
+        """Delete ended runs. One that has output needs `delete_output` to be, or to answer, true."""
+        found = self.status(*_references(runs, required=True))
+        for run in found:
+            if run.is_live:
+                raise InputError(f"{run.id} is {run.state}; cancel it first")
+        ids = [run.id for run in found]
+        with_output = [] if delete_output is True else self._site.call("with_output", ids).decode().split()
+        for run in found:
+            if run.id in with_output and not (callable(delete_output) and delete_output(run)):
+                raise InputError(f"nothing was removed: {run.id} has output. Fetch it, or confirm with --yes")
+        self._site.call("remove", ids)
+        for run in found:
+            if not run.output.startswith(f"{run.dir}/"):
+                log.warning(f"{run.output} is outside the run directory, and is kept")
+        return found
+
+
+def _references(runs: Sequence[RunName], *, required: bool = False) -> list[str]:
+    if required and not runs:
+        raise InputError("name at least one run")
+    return [reference(run) for run in runs]

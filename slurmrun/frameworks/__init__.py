@@ -1,0 +1,14 @@
+"""What each framework adds to a job: its stages, its environment and its checkpoint layout."""
+
+import importlib
+
+from slurmrun.frameworks.base import Workload
+from slurmrun.spec.resolve import Resolved
+
+_MODULES = {"verl": "verl", "mindspeed-llm": "mindspeed"}
+
+
+def workload(resolved: Resolved) -> Workload:
+    module = _MODULES.get(resolved.recipe.framework or "", "own")
+    result: Workload = importlib.import_module(f"{__name__}.{module}").workload(resolved)
+    return result

@@ -1,0 +1,74 @@
+"""`args` as lines of a command: as flags, or as Hydra overrides."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from slurmrun import quoting
+from slurmrun.errors import InputError
+from slurmrun.spec.values import Number, to_json
+
+_HYDRA_KEY = re.compile(r"(?:\+\+|[+~])?[A-Za-z_][A-Za-z0-9_./@-]*")
+
+
+class Variable(Struct, frozen=True):
+    """A path that only the running script knows: one of its variables, and a fixed ending."""
+
+    name: str
+    suffix: str = ""
+
+    @property
+    def word(self) -> str:
+        return f'"${self.name}{self.suffix}"'
+
+
+def flags(args: dict[str, Any]) -> list[str]:
+    lines = []
+    for key, value in args.items():
+        if value is None or value is False:
+            continue
+        flag = key if key.startswith("-") else f"--{key}"
+        values = [] if value is True else value if isinstance(value, list) else [value]
+        if isinstance(value, str) and value.startswith("-"):
+            lines.append(quoting.bash(f"{flag}={value}"))  # As a word of its own it would read as a flag.
+        else:
+            lines.append(" ".join([quoting.bash(flag), *map(_flag_word, values)]))
+    return lines
+
+
+def overrides(args: dict[str, Any]) -> list[str]:
+    lines = []
+    # Options such as --config-name must come before the overrides.
+    for key, value in sorted(args.items(), key=lambda item: (not item[0].startswith("--"), item[0].lstrip("+~"))):
+        if key.startswith("--"):
+            lines += flags({key: value})
+        elif not _HYDRA_KEY.fullmatch(key):
+            raise InputError(f"args: {key!r} is not a Hydra key; write it as a.b.c, with + in front to add a new one")
+        elif isinstance(value, Variable):
+            lines.append(f'{quoting.bash(key)}="$(hydra::text {value.word})"')
+        elif key.startswith("~") and (value is None or value is True):
+            lines.append(quoting.bash(key))
+        else:
+            lines.append(quoting.bash(f"{key}={_hydra_value(value)}"))
+    return lines
+
+
+def _flag_word(value: Any) -> str:
+    if isinstance(value, Variable):
+        return value.word
+    return quoting.bash(str(value) if isinstance(value, str | Number) else to_json(value))
+
+
+def _hydra_value(value: Any) -> str:
+    if isinstance(value, str):
+        return quoting.hydra(value)
+    if isinstance(value, list):
+        return f"[{','.join(map(_hydra_value, value))}]"
+    if isinstance(value, dict):
+        if odd := [key for key in value if not re.fullmatch(r"[A-Za-z0-9_./-]+", key)]:
+            raise InputError(f"args: Hydra cannot take {odd[0]!r} as the key of a map")
+        return "{" + ",".join(f"{key}:{_hydra_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, Number):
+        return value.canonical
+    return "null" if value is None else str(value)

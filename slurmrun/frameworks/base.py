@@ -1,0 +1,42 @@
+"""What a framework module hands to the plan."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from slurmrun.spec.resolve import Resolved
+
+
+class Stage(Struct, frozen=True):
+    name: str
+    template: str  # under templates/frameworks/
+    all_nodes: bool = False
+    command: str | None = None  # shell code
+    arguments: list[str] = []  # lines of quoted bash words
+    values: dict[str, Any] = {}  # whatever else the template needs
+    shared_inputs: list[str] = []  # the script's variables for the paths that a product shared between runs is made of
+    image: str | None = None
+    env: dict[str, str] = {}
+    optional: bool = False
+    creates: str | None = None
+
+
+class Workload(Struct, frozen=True):
+    stages: list[Stage]
+    runtime: list[str] = []  # under templates/runtime/
+    programs: list[str] = []  # under templates/programs/
+    env: dict[str, str] = {}
+    uses_ray: bool = False
+    tracker: str = "latest.txt"  # in output/checkpoints; holds the number of the latest whole checkpoint
+
+
+def stage_args(resolved: Resolved, name: str) -> dict[str, Any]:
+    spec = resolved.recipe.stages.get(name)
+    return spec.args if spec else {}
+
+
+def refuse_args(resolved: Resolved, reasons: dict[str, str]) -> None:
+    for key in resolved.recipe.args:
+        name = key.lstrip("+~")
+        if name in reasons:
+            raise resolved.error(("args", name), reasons[name])

@@ -1,0 +1,25 @@
+"""A job of the user's own: one training stage, started in the framework's way."""
+
+import re
+
+from slurmrun.errors import InputError
+from slurmrun.frameworks.arguments import flags
+from slurmrun.frameworks.base import Stage, Workload
+from slurmrun.spec.resolve import Resolved
+
+
+def workload(resolved: Resolved) -> Workload:
+    recipe = resolved.recipe
+    framework = recipe.framework or "shell"
+    if not recipe.command:
+        raise InputError(f"{resolved.where('framework')}: {framework} needs a `command`, which says what to run")
+    if framework == "torchrun":
+        refuse_interpreter(resolved)
+    train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
+    return Workload([train], runtime=[] if framework == "shell" else [framework], uses_ray=framework == "ray")
+
+
+def refuse_interpreter(resolved: Resolved) -> None:
+    if match := re.match(r"\s*(python[0-9.]*|torchrun)\s", resolved.recipe.command or ""):
+        advice = f"leave out `{match[1]}`: here it is a script and its arguments, or -m MODULE, which torchrun starts"
+        raise resolved.error(("command",), advice)

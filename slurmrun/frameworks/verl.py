@@ -1,0 +1,83 @@
+"""verl: parquet data, training on Ray, and a merge into a Hugging Face model."""
+
+from typing import Any
+
+from slurmrun import quoting
+from slurmrun.errors import InputError
+from slurmrun.frameworks.arguments import Variable, flags, overrides
+from slurmrun.frameworks.base import Stage, Workload, refuse_args, stage_args
+from slurmrun.spec.resolve import Resolved
+
+# The one that the NVIDIA images are given: they come with verl's dependencies, but not verl.
+RELEASE = "0.9.1"
+_DATA_KEYS = {"data.train_files": "/train.parquet", "data.val_files": "/test.parquet"}
+_ONLY_AT_THE_END = 1_000_000_000  # verl saves its last step only if the interval is positive
+_MANAGED = {
+    "trainer.default_local_dir": "checkpoints go to checkpoints/ under `output`; set that",
+    "trainer.nnodes": "this follows the allocation; set resources.nodes",
+    "trainer.n_gpus_per_node": "this follows the allocation; set resources.devices",
+    "ray_kwargs.ray_init.num_cpus": "Ray refuses this when it joins a running cluster; set resources.cpus",
+}
+_ASCEND_ENV = {
+    "RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES": "1",
+    "HCCL_HOST_SOCKET_PORT_RANGE": "auto",
+    "HCCL_NPU_SOCKET_PORT_RANGE": "auto",
+    "HCCL_CONNECT_TIMEOUT": "3600",
+    "HCCL_EXEC_TIMEOUT": "3600",
+    "HCCL_ASYNC_ERROR_HANDLING": "0",
+    "TASK_QUEUE_ENABLE": "1",
+}
+
+
+def workload(resolved: Resolved) -> Workload:
+    recipe = resolved.recipe
+    if resolved.accelerator == "cpu" or not recipe.resources.devices:
+        raise InputError("verl needs accelerators: set resources.devices, and --accelerator ascend or nvidia")
+    refuse_args(resolved, _MANAGED)
+    given = {key.lstrip("+~") for key in recipe.args}
+    derived = {key: value for key, value in _derived_args(resolved).items() if key not in given}
+    prepares = not derived.keys().isdisjoint(_DATA_KEYS)
+    own_image = not (resolved.origins.get(("image",)) and (recipe.image or "").startswith("verlai/verl:"))
+    installs = None if own_image or resolved.cluster.profile.container == "none" else RELEASE
+    stages = [
+        Stage("data", "verl", shared_inputs=["sr_dataset"], arguments=flags(stage_args(resolved, "data"))),
+        Stage(
+            "train",
+            "verl",
+            all_nodes=True,
+            command=recipe.command.strip() if recipe.command else None,
+            arguments=overrides(derived | recipe.args),
+            values={"prepares": prepares, "model": "actor_rollout_ref.model.path" in derived, "installs": installs},
+        ),
+        Stage("export", "verl", arguments=flags(stage_args(resolved, "export")), values={"installs": installs}),
+    ]
+    return Workload(
+        stages if prepares else stages[1:],
+        runtime=["ray", "models", "verl", *(["verl_install"] if installs else [])],
+        programs=["verl_data"] if prepares else [],
+        env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
+        | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
+        uses_ray=True,
+        tracker="latest_checkpointed_iteration.txt",
+    )
+
+
+def _derived_args(resolved: Resolved) -> dict[str, Any]:
+    recipe = resolved.recipe
+    args: dict[str, Any] = {
+        "hydra.run.dir": Variable("sr_logs", "/hydra"),
+        "trainer.default_local_dir": Variable("sr_output", "/checkpoints"),
+        "trainer.device": "npu" if resolved.accelerator == "ascend" else "cuda",
+        "trainer.experiment_name": quoting.hydra_literal(recipe.name or "run"),
+        "trainer.logger": ["console"],
+        "trainer.n_gpus_per_node": recipe.resources.devices,
+        "trainer.nnodes": recipe.resources.nodes,
+        "trainer.project_name": "slurmrun",
+        "trainer.resume_mode": "auto",
+        "trainer.save_freq": recipe.checkpoints.every or _ONLY_AT_THE_END,
+    }
+    if recipe.model:
+        args["actor_rollout_ref.model.path"] = Variable("sr_model")
+    if recipe.dataset:
+        args |= {key: Variable("sr_shared_data", suffix) for key, suffix in _DATA_KEYS.items()}
+    return args

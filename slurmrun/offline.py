@@ -1,0 +1,50 @@
+"""The operations that need no cluster."""
+
+import os
+from typing import Any
+
+from slurmrun.plan import Plan, make_plan
+from slurmrun.script import render_script, stored_plan
+from slurmrun.spec import catalog
+from slurmrun.spec.cluster import load_cluster
+from slurmrun.spec.job import Job
+from slurmrun.spec.resolve import resolve
+from slurmrun.spec.values import to_plain
+
+ClusterName = str | os.PathLike[str] | None
+
+
+def plan_job(job: Job, cluster: ClusterName) -> Plan:
+    return make_plan(resolve(job, load_cluster(cluster)), job.only, job.skip)
+
+
+def render(job: Job, cluster: ClusterName = None) -> str:
+    """The batch script. The same inputs give the same bytes."""
+    return render_script(plan_job(job, cluster))
+
+
+def resolve_recipe(job: Job, cluster: ClusterName = None) -> dict[str, Any]:
+    """The job as one recipe, with every layer applied."""
+    recipe: dict[str, Any] = to_plain(stored_plan(plan_job(job, cluster)).recipe)
+    return recipe
+
+
+def recipes() -> list[dict[str, Any]]:
+    """A summary of each built-in recipe."""
+    short_names = {full: short for short, full in catalog.ALIASES.items()}
+    summaries = []
+    for name in catalog.builtin_names():
+        plan = plan_job(Job(name), "local")
+        summaries.append(
+            {
+                "name": name,
+                "alias": short_names.get(name),
+                "description": plan.recipe.description,
+                "framework": plan.recipe.framework,
+                "nodes": plan.allocation.nodes,
+                "devices_per_node": plan.allocation.devices,
+                "accelerators": ["ascend", "nvidia"] if plan.accelerator == "nvidia" else [plan.accelerator],
+                "stages": plan.selected,
+            }
+        )
+    return summaries

@@ -1,0 +1,86 @@
+"""The user's stages among the framework's, and which of them run."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from slurmrun.errors import InputError
+from slurmrun.frameworks.arguments import flags
+from slurmrun.frameworks.base import Stage
+from slurmrun.spec.reader import suggest
+from slurmrun.spec.resolve import Resolved
+from slurmrun.spec.schema import StageSpec
+
+
+def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
+    specs = resolved.recipe.stages
+    stages = {stage.name: stage for stage in builtin}
+    order = list(stages)
+    for name, spec in specs.items():
+        if name in order:
+            _check_adjustment(resolved, name, spec)
+        elif spec.command:
+            stages[name] = Stage(name, "shell", spec.nodes == "all", spec.command.strip(), flags(spec.args))
+        else:
+            raise resolved.error(("stages", name), f"needs a `command`; the framework's stages are {', '.join(order)}")
+    _place(resolved, order, [name for name in specs if name not in order])
+    return [_adjusted(stages[name], specs.get(name, StageSpec()), resolved.recipe.image) for name in order]
+
+
+def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> list[str]:
+    names = [stage.name for stage in stages]
+    wanted, unwanted = _named("--only", only, names), _named("--skip", skip, names)
+    chosen = [name for name in names if (name in wanted or not wanted) and name not in unwanted]
+    if not chosen:
+        raise InputError("--only and --skip leave no stage to run")
+    return chosen
+
+
+def _named(option: str, given: Sequence[str], names: list[str]) -> list[str]:
+    words = [word for item in ([given] if isinstance(given, str) else given) for word in item.split(",")]
+    for word in words:
+        if word not in names:
+            raise InputError(f"{option} {word}: there is no such stage; {suggest(word, names)}")
+    return words
+
+
+def _check_adjustment(resolved: Resolved, name: str, spec: StageSpec) -> None:
+    for key in ("command", "args") if name == "train" else ():
+        if getattr(spec, key):
+            raise resolved.error(("stages", name, key), f"training takes the recipe's own `{key}`; move it there")
+    for key in ("command", "before", "after", "nodes"):
+        if getattr(spec, key):
+            problem = f"{name} is one of the framework's stages; give yours another name, and --skip this one"
+            raise resolved.error(("stages", name, key), problem)
+
+
+def _place(resolved: Resolved, order: list[str], waiting: list[str]) -> None:
+    """Put each stage next to the one it names. Stages that name the same one keep the file's order."""
+    specs = resolved.recipe.stages
+    for name in waiting:
+        for key in ("before", "after"):
+            other = getattr(specs[name], key)
+            if other and other not in order + waiting:
+                raise resolved.error(
+                    ("stages", name, key), f"there is no stage {other}; {suggest(other, order + waiting)}"
+                )
+    while waiting:
+        name = next((name for name in waiting if {specs[name].before, specs[name].after}.isdisjoint(waiting)), "")
+        if not name:
+            raise resolved.error(("stages", waiting[0]), f"`before` and `after` go in a circle: {', '.join(waiting)}")
+        before, after = specs[name].before, specs[name].after
+        if before and after and order.index(after) >= order.index(before):
+            raise resolved.error(("stages", name), f"cannot be after {after} and before {before}, which runs earlier")
+        position = order.index(before or "train")
+        if after and not before:
+            position = order.index(after) + 1
+            while (
+                position < len(order) and specs.get(order[position], StageSpec()).after in order[order.index(after) :]
+            ):
+                position += 1
+        order.insert(position, name)
+        waiting.remove(name)
+
+
+def _adjusted(stage: Stage, spec: StageSpec, image: str | None) -> Stage:
+    return replace(stage, image=spec.image or image, env=spec.env, optional=spec.optional, creates=spec.creates)

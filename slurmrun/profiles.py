@@ -1,0 +1,107 @@
+"""Writing a cluster's profile from a look at the cluster, and listing the profiles."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+
+from slurmrun import home
+from slurmrun.errors import InputError
+from slurmrun.runs.site import Site
+from slurmrun.slurm import sinfo
+from slurmrun.spec.cluster import Cluster, load_cluster, profiles
+from slurmrun.spec.overrides import node_of
+from slurmrun.spec.reader import read
+from slurmrun.spec.schema import Profile
+from slurmrun.spec.units import slurm_size
+
+
+def add_cluster(
+    name: str,
+    *,
+    host: str | None = None,
+    ssh_config: str | os.PathLike[str] | None = None,
+    workdir: str | None = None,
+    transport: str | None = None,
+    login_setup: Sequence[str] = (),
+    replace: bool = False,
+) -> Path:
+    """Look at the cluster's partitions, nodes and container runtime, and write a commented profile."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise InputError(f"{name!r} cannot name a cluster: use letters, digits, dots, - and _")
+    path = home.profile_path(name)
+    if path.exists() and not replace:
+        raise InputError(f"{path} exists; edit it, or replace it with --force")
+    config = ssh_config and os.path.abspath(os.path.expanduser(ssh_config))
+    given = {"host": host, "ssh_config": config, "workdir": workdir, "transport": transport, "login_setup": login_setup}
+    settings = read(node_of({key: value for key, value in given.items() if value}, "cluster add"), Profile)
+    site = Site(Cluster(name, msgspec.convert(settings.data, Profile), settings, path))
+    with site.transport:
+        nodes, container, version, _ = (
+            site.call("probe", sinfo_format=sinfo.FORMAT).decode(errors="replace").split("\0")
+        )
+    text = _profile_text(site.cluster.profile, sinfo.parse_nodes(nodes), container, version)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    draft.write_text(text, "utf-8")
+    return draft.replace(path)
+
+
+def clusters() -> list[dict[str, Any]]:
+    """Each profile's name, path and settings; or its `error`, so that one bad file does not hide the others."""
+    found = []
+    for name, path in profiles().items():
+        try:
+            found.append(show_cluster(name))
+        except InputError as error:
+            found.append({"name": name, "path": str(path), "error": str(error)})
+    return found
+
+
+def show_cluster(name: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """A profile with its defaults filled in."""
+    from slurmrun.spec.values import to_plain
+
+    cluster = load_cluster(name, needs_slurm=True)
+    settings = to_plain(msgspec.structs.asdict(cluster.profile))
+    return {"name": cluster.name, "path": str(cluster.path) if cluster.path else None, **settings}
+
+
+def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container: str, version: str) -> str:
+    kinds = Counter(name for node in nodes for name in node.gres if re.search("gpu|npu|ascend|davinci", name, re.I))
+    gres = kinds.most_common(1)[0][0] if kinds else None
+    useful = [node for node in nodes if gres is None or gres in node.gres]
+    partitions: dict[str, list[sinfo.PartitionNode]] = {}
+    for node in nodes:
+        partitions.setdefault(node.partition, []).append(node)
+    chosen = max(useful, key=lambda node: (node.is_default, len(partitions[node.partition])), default=None)
+    peers = [node for node in useful if chosen and node.partition == chosen.partition]
+    devices = Counter(node.gres.get(gres or "", 0) for node in peers).most_common(1)[0][0] if peers else 0
+    # The smallest of the usual kind, so that a share fits any of them.
+    usual = [node for node in peers if node.gres.get(gres or "", 0) == devices]
+    template = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    template.filters["yaml"] = _yaml
+    return template.from_string((home.TEMPLATES / "profile.yaml.j2").read_text("utf-8")).render(
+        profile=profile,
+        version=" ".join(version.split()),
+        container=container,
+        gres=gres,
+        other_gres=[name for name in kinds if name != gres],
+        accelerator="cpu" if gres is None else "nvidia" if "gpu" in gres.lower() else "ascend",
+        devices=devices,
+        cpus=min((node.cpus for node in usual), default=None),
+        memory=slurm_size(min((node.megabytes for node in usual), default=0)),
+        partitions=partitions,
+        chosen=chosen,
+    )
+
+
+def _yaml(text: str) -> str:
+    is_plain = re.fullmatch(r"(~/|[\w/])[\w./@-]*", text) and text.lower() != "null"
+    return text if is_plain else json.dumps(text, ensure_ascii=False)

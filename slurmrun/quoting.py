@@ -1,0 +1,48 @@
+"""One quoting function for each place that a user's text goes."""
+
+import re
+
+_BARE_IN_BASH = re.compile(r"[A-Za-z0-9_@%+=:,./-]+")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f]")
+_BARE_IN_HYDRA = re.compile(r"[A-Za-z_/][A-Za-z0-9_./-]*")
+_HYDRA_WORDS = ("true", "false", "null", "inf", "nan")
+
+
+def bash(text: str) -> str:
+    """One word that bash reads as exactly this text."""
+    if _BARE_IN_BASH.fullmatch(text):
+        return text
+    if _CONTROL.search(text):
+        # sbatch refuses a script with a carriage return in it.
+        escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+        return "$'" + _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", escaped) + "'"
+    if "'" in text and not re.search(r'["$`\\!]', text):
+        return f'"{text}"'
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+def bash_path(path: str) -> str:
+    """A path on the cluster. A container has a home of its own, so `~` is the one that the script noted outside."""
+    if path == "~" or path.startswith("~/"):
+        return '"$sr_home"' + (bash(path[1:]) if path[1:] else "")
+    return bash(path)
+
+
+def sbatch(text: str) -> str:
+    """The value of an #SBATCH option. A directive is one line, so control characters become spaces."""
+    if _BARE_IN_BASH.fullmatch(text):
+        return text
+    return '"' + re.sub(r'(["\\])', r"\\\1", re.sub(r"[\x00-\x1f\x7f]", " ", text)) + '"'
+
+
+def hydra(text: str) -> str:
+    """A value that Hydra's override parser reads as this text. `${...}` remains an interpolation."""
+    if _BARE_IN_HYDRA.fullmatch(text) and text.lower() not in _HYDRA_WORDS:
+        return text
+    # A backslash escapes only where it stands before a quote.
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text) + "'"
+
+
+def hydra_literal(text: str) -> str:
+    """Text in which OmegaConf sees no interpolation."""
+    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)

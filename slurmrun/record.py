@@ -1,0 +1,40 @@
+"""run.json: what a run directory says about the job that it holds."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from slurmrun.spec.schema import Accelerator
+from slurmrun.spec.values import Number, to_json
+
+FORMAT = 1
+
+
+class StoredPlan(msgspec.Struct, frozen=True):
+    name: str
+    accelerator: Accelerator
+    nodes: int
+    devices_per_node: int
+    stages: list[str]
+    output: str | None
+    recipe: dict[str, Any]
+
+
+class Record(msgspec.Struct, frozen=True):
+    format: int
+    id: str
+    plan: StoredPlan
+    commit: str | None = None  # of the code's git repository
+    dirty: bool | None = None  # whether the snapshot differs from that commit
+
+    def text(self) -> str:
+        return msgspec.json.format(to_json(self)) + "\n"
+
+
+def read_record(text: str) -> Record:
+    data = json.loads(text)
+    record = msgspec.convert(data, Record)
+    spelled = json.loads(text, parse_float=Number, parse_int=Number)["plan"]["recipe"]
+    record.plan.recipe.update({key: spelled[key] for key in ("args", "sbatch", "stages") if key in spelled})
+    return record

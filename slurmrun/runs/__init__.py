@@ -1,0 +1,1 @@
+"""Runs on a cluster: launching, tracking, reading and removing them."""

@@ -1,0 +1,135 @@
+"""A run's output, line by line, once or as it grows."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from slurmrun.errors import InputError, UnreachableError
+from slurmrun.runs import tracking
+from slurmrun.runs.directory import Directory
+from slurmrun.runs.reader import as_file
+from slurmrun.runs.run import Run
+from slurmrun.runs.site import Site, log
+from slurmrun.spec.reader import suggest
+from slurmrun.transport import LoginRefusedError
+
+_LONGEST_LINE = 1 << 20
+_PATH = re.compile(r"attempt-([0-9]+)/(.+)\.([0-9]+)\.log")
+
+
+class LogLine(Struct, frozen=True):
+    """`stage`, `rank` and `node` are None in the lines of the batch script and of Slurm."""
+
+    text: str
+    attempt: int | None = None
+    stage: str | None = None
+    rank: int | None = None
+    node: str | None = None
+    nodes: int = 1  # how many the run has
+
+
+class Selection(Struct, frozen=True):
+    attempt: int | None = None
+    node: str | None = None
+    stage: str | None = None
+    tail: int | None = None
+
+
+def read_logs(site: Site, run: Run, directory: Directory, selection: Selection, follow: bool) -> Iterator[LogLine]:
+    _check(run, directory, selection)
+    attempt = run.attempt if selection.attempt is None else selection.attempt
+    if follow and selection.attempt is None and run.state == "pending" and run.started:
+        attempt += 1
+    reader = _LogReader(site, run, selection, attempt, later_attempts=follow and selection.attempt is None)
+    began = time.monotonic()
+    if follow and run.state == "pending":
+        log.warning(f"{run.id} is pending{f' ({run.reason})' if run.reason else ''}; its output follows when it starts")
+    while follow and run.is_live and (selection.attempt is None or run.attempt <= attempt):
+        asked = time.monotonic()
+        try:
+            yield from reader.read(round(tracking.pause_after(asked - began)) + 1)
+        except LoginRefusedError:
+            raise
+        except UnreachableError:
+            pass  # The next call says so, and waits for the link.
+        time.sleep(max(0.0, asked + min(0.3 + (asked - began) / 60, 2) - time.monotonic()))
+        run = tracking.persistently(lambda: tracking.one(site, directory.id)[0], None)
+    while True:
+        try:
+            yield from reader.read(0)
+            break
+        except UnreachableError:
+            if not follow:
+                raise
+            tracking.persistently(lambda: tracking.one(site, directory.id), None)
+    yield from reader.rest()
+
+
+def _check(run: Run, directory: Directory, selection: Selection) -> None:
+    if selection.attempt is not None and not 0 <= selection.attempt <= run.attempt:
+        raise InputError(f"--attempt {selection.attempt}: the attempts of {run.id} go from 0 to {run.attempt}")
+    stages = [*directory.record.plan.stages, *(each["name"] for each in directory.events if each["event"] == "stage")]
+    if selection.stage is not None and selection.stage not in stages:
+        raise InputError(f"--stage {selection.stage}: no such stage; {suggest(selection.stage, dict.fromkeys(stages))}")
+    names = [name for each in directory.events if each["event"] == "nodes" for name in each["names"].split()]
+    node = selection.node
+    if node is not None and node not in names and (int(node) >= run.nodes if node.isdecimal() else names):
+        raise InputError(f"--node {node}: give a rank from 0 to {run.nodes - 1}, or one of {', '.join(run.node_list)}")
+
+
+class _LogReader:
+    def __init__(self, site: Site, run: Run, selection: Selection, attempt: int, later_attempts: bool) -> None:
+        self.site, self.run, self.selection = site, run, selection
+        self.attempt, self.later_attempts = attempt, later_attempts
+        self.tail = selection.tail
+        self.offsets: dict[str, int] = {}
+        self.partial: dict[tuple[str, str], bytes] = {}
+
+    def read(self, seconds: int) -> Iterator[LogLine]:
+        with self.site.start(
+            "logs",
+            id=self.run.id,
+            attempt=self.attempt,
+            later_attempts=self.later_attempts,
+            node=self.selection.node,
+            stage=self.selection.stage,
+            tail=self.tail,
+            offsets=self.offsets,
+            seconds=seconds,
+        ) as stream:
+            source = as_file(stream)
+            while header := source.readline().decode():
+                path, node, offset, length = header.split()
+                self.offsets[path], left = int(offset), int(length)
+                if left:
+                    self.tail = None
+                while left and (chunk := source.read1(min(left, 1 << 18))):
+                    left -= len(chunk)
+                    self.offsets[path] += len(chunk)
+                    yield from self._lines(path, node, chunk)
+                if not seconds:
+                    yield from self.rest()
+        self.tail = None
+        self.site.finish(stream)
+
+    def rest(self) -> Iterator[LogLine]:
+        """Last lines that have no newline."""
+        for (path, node), data in list(self.partial.items()):
+            if data:
+                yield from self._lines(path, node, b"\n")
+
+    def _lines(self, path: str, node: str, chunk: bytes) -> Iterator[LogLine]:
+        # A progress bar redraws itself with \r for hours, and each drawing counts as a line.
+        *lines, rest = re.split(rb"\r*\n|\r+(?=[^\r\n])", self.partial.pop((path, node), b"") + chunk)
+        if len(rest) > _LONGEST_LINE:
+            cut = len(rest) - 1
+            while rest[cut] & 0xC0 == 0x80 and cut > len(rest) - 4:
+                cut -= 1
+            lines, rest = [*lines, rest[:cut]], rest[cut:]
+        self.partial[path, node] = rest
+        match = _PATH.fullmatch(path)
+        origin = (int(match[1]), match[2], int(match[3]), node, self.run.nodes) if match else ()
+        for line in lines:
+            yield LogLine(line.decode(errors="replace"), *origin)

@@ -1,0 +1,50 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# From what the user calls a run to its id.
+
+# The N newest runs. A folder is at least as new as its run.json, which is written at each submission.
+newest() {
+    local ids
+    # shellcheck disable=SC2012
+    mapfile -t ids < <(ls -t -- "$runs" 2>/dev/null | head -n $(($1 + 30)))
+    ((${#ids[@]})) || return 0
+    # shellcheck disable=SC2012
+    (cd -- "$runs" && ls -t -- "${ids[@]/%//run.json}" 2>/dev/null | head -n "$1" | cut -d / -f 1)
+}
+
+# Sets `found`.
+find_run() {
+    local matches=() path
+    if [[ $1 == last ]]; then
+        found=$(newest 1)
+        [[ $found ]] || fail 2 "there is no run in $runs yet"
+        return
+    elif [[ $1 =~ ^[0-9]+$ ]]; then
+        found=$(find "$runs" -mindepth 3 -maxdepth 3 \( -path '*/state/submission.*' -o -path '*/state/claim.*' \) \
+            -exec grep -lE "\"job\": \"$1\"|^$1\$" {} + 2>/dev/null | tr '\n' '\0' | xargs -0r ls -t | head -n 1)
+        [[ $found ]] || fail 2 "no run in $runs has the job id $1"
+        found=${found%/state/*} found=${found##*/}
+        return
+    elif [[ -e $runs/$1/run.json ]]; then
+        found=$1
+        return
+    fi
+    for path in "$runs/$1"*/run.json; do
+        if [[ -e $path ]]; then path=${path%/*} && matches+=("${path##*/}"); fi
+    done
+    ((${#matches[@]})) || fail 2 "no run in $runs starts with $1"
+    ((${#matches[@]} == 1)) || fail 2 "${#matches[@]} runs start with $1, such as ${matches[*]:0:5}"
+    found=${matches[0]}
+}
+
+# Sets `selected` from the names given, else to all runs, else to the active and recent ones.
+select_runs() {
+    local name
+    selected=()
+    if (($#)); then
+        for name; do find_run "$name" && selected+=("$found"); done
+    elif [[ $all ]]; then
+        mapfile -t selected < <(ls -- "$runs" 2>/dev/null)
+    else
+        mapfile -t selected < <({ newest 20 && ls -- "$workdir/active" 2>/dev/null; } | sort -u)
+    fi
+}

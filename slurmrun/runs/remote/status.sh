@@ -1,0 +1,111 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# The queue, and then the run directories. In this order, a job that ends in between is not taken for lost.
+
+declare -A job_state job_ending job_in_dir
+
+read_queue() {
+    local job state dir code end record
+    now && asked=$now
+    queue=$(SLURM_TIME_FORMAT=%s squeue --noheader --all --states=all --user="$UID" --Format="$squeue_format" 2>&1) ||
+        return
+    job_state=() job_ending=() job_in_dir=()
+    while IFS= read -r -d $'\036' record; do
+        IFS=$'\037' read -r -d '' job state dir code end _ <<<"$record"
+        job=${job##*$'\n'}
+        [[ $job ]] || continue
+        job_state[$job]=$state job_ending[$job]="$job|$state|$code|$end" job_in_dir[$dir/]+=" $job"
+    done <<<"$queue"
+}
+
+need_queue() {
+    need_slurm
+    read_queue || fail 3 "Slurm does not answer: ${queue##*$'\n'}"
+}
+
+is_live() { [[ $1 && ${job_state[$1]} && " $final_states " != *" ${job_state[$1]} "* ]]; }
+
+# Sets `number`, `submitted` and `job` for the latest submission of a run. The job that claimed it counts first.
+current_job() {
+    local -r state=$runs/$1/state
+    local line known=' ' candidate
+    number=0 job='' submitted=0
+    while :; do
+        line=''
+        read -r line 2>/dev/null <"$state/submission.$number"
+        if [[ $line =~ \"job\":\ \"([0-9]+) ]]; then job=${BASH_REMATCH[1]}; else job=''; fi
+        [[ -e $state/submission.$((number + 1)) ]] || break
+        known+="$job " number=$((number + 1))
+    done
+    if [[ $line =~ \"t\":\ ([0-9]+) ]]; then submitted=${BASH_REMATCH[1]}; else submitted=$asked; fi
+    if read -r line 2>/dev/null <"$state/claim.$number"; then job=$line; fi
+    [[ -z $job ]] || return 0
+    for candidate in ${job_in_dir[$runs/$1/]}; do
+        if [[ $known != *" $candidate "* ]] && is_live "$candidate"; then job=$candidate; fi
+    done
+}
+
+# A job that never started, or was killed outright, could not tidy up. This keeps Slurm's word on it, which Slurm
+# soon forgets, and removes its secrets.
+settle_ended_runs() {
+    local marker id number job submitted line
+    local -A forgotten=()
+    for marker in "$workdir"/active/*; do
+        id=${marker##*/}
+        [[ -e $marker ]] || continue
+        [[ -d $runs/$id ]] || { rm -f -- "$marker" && continue; }
+        current_job "$id"
+        if is_live "$job" || ((submitted + (job ? 0 : submit_patience) >= asked)); then continue; fi
+        rm -f -- "$runs/$id"/state/secrets*
+        if [[ $job && ${job_state[$job]} ]]; then
+            keep_ending "$id/state/ending.$number" "${job_ending[$job]}"
+        else
+            forgotten[${job:-none-$id}]=$id/state/ending.$number
+        fi
+    done
+    ((${#forgotten[@]})) || return 0
+    while IFS= read -r line; do
+        job=${line%%|*}
+        if [[ $job && ${forgotten[$job]} && $line =~ \|(${final_states// /|})[\ \|] ]]; then
+            keep_ending "${forgotten[$job]}" "$line" && unset "forgotten[$job]"
+        fi
+    done < <(SLURM_TIME_FORMAT=%s timeout 20 sacct --noheader --parsable2 --allocations \
+        --format=JobIDRaw,State,ExitCode,End --jobs="$(printf '%s\n' 1 "${!forgotten[@]}" | grep -x '[0-9]*' | paste -sd ,)" 2>/dev/null)
+    for job in "${!forgotten[@]}"; do
+        # Accounting may lag, so it is asked again for a while.
+        if ! read -r line 2>/dev/null <"$runs/${forgotten[$job]}"; then
+            echo "${job%none-*}|||$asked" >"$runs/${forgotten[$job]}"
+        elif ((asked - ${line##*|} > 300)); then
+            rm -f -- "$workdir/active/${forgotten[$job]%%/*}"
+        fi
+    done
+}
+
+keep_ending() { echo "$2" >"$runs/$1.$$" && mv -f -- "$runs/$1.$$" "$runs/$1" && rm -f -- "$workdir/active/${1%%/*}"; }
+
+report() {
+    local id
+    {
+        printf '%s\0' "$asked" "$runs" "$(stat -f -c %T -- "$runs" 2>/dev/null)" "$queue"$'\n' "${selected[*]}"
+        cd -- "$runs" 2>/dev/null && for id in "${selected[@]}"; do
+            printf '%s\0' "$id"/run.json "$id"/state/{events,cancelled,submission.*,claim.*,ending.*}
+        done | xargs -0r grep -aHs ''
+    } | gzip -1
+}
+
+# Up to `pause` tenths of a second, without a call to Slurm, unless one of the runs ends sooner.
+await_change() {
+    local id watched=()
+    for id; do if [[ -e $workdir/active/$id ]]; then watched+=("$workdir/active/$id"); fi; done
+    for (( ; pause > 0; pause -= 3)); do
+        sleep 0.3
+        for id in "${watched[@]}"; do [[ -e $id ]] || return 0; done
+    done
+}
+
+status() {
+    await_change "$@"
+    need_queue
+    settle_ended_runs
+    select_runs "$@"
+    report
+}

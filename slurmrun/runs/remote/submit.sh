@@ -1,0 +1,170 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# Submitting a run exactly once.
+
+# Unpacks standard input into `incoming`. run.json comes last, so a stream that was cut short lacks it.
+receive() {
+    local problem
+    problem=$(mkdir -p -- "$runs" "$workdir"/{active,incoming} 2>&1) || fail 2 "the workdir cannot be used: $problem"
+    find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
+    incoming=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $incoming"
+    trap 'rm -rf -- "$incoming"' EXIT
+    # Once begun, a submission is seen through even if the client goes away.
+    trap : HUP PIPE INT
+    problem=$(tar -xzf - -C "$incoming" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $incoming/run.json ]] ||
+        fail 2 "the upload did not unpack in $workdir: ${problem%%$'\n'*}"
+    touch -- "$incoming/run.json"
+}
+
+note_submission() {
+    now
+    printf '{"t": %d%s%s}\n' "$now" "${1:+, \"job\": \"$1\"}" "${after_id:+, \"after\": \"$after_id\"}"
+}
+
+record_job() {
+    note_submission "$1" >"$dir/state/new.$$" && mv -f -- "$dir/state/new.$$" "$dir/state/submission.$number"
+}
+
+# submit SCRIPT. Returns 0 with a job; else 3 or 4 with none; or 30 if there is no telling.
+submit() {
+    local try output ids
+    local -r log=$dir/logs/slurm.log
+    : >"$workdir/active/$id"
+    for try in 1 2 3; do
+        # Not from a working directory that may be gone.
+        output=$(cd / && sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
+            "$1" "$dir" "$number" 2>"$incoming.said" </dev/null)
+        outcome=$? said=$(cat -- "$incoming.said")
+        rm -f -- "$incoming.said"
+        mapfile -t ids < <(sed -nE 's/^(Submitted batch job )?([0-9]+)(;.*| on cluster .*)?\r?$/\2/p' <<<"$output")
+        if ((outcome == 0 && ${#ids[@]} == 1)); then
+            job=${ids[0]}
+        else
+            # The job may be there all the same. It is known by its directory, as sites rewrite comments.
+            job=''
+            read_queue && answered=yes || answered=''
+            current_job "$id"
+            if [[ -z $job ]] && ((outcome == 0 && ${#ids[@]})); then job=${ids[${#ids[@]} - 1]}; fi
+        fi
+        if [[ $job ]]; then
+            if [[ $said ]]; then printf '%s\n' "$said" >&2; fi
+            record_job "$job"
+            return 0
+        fi
+        said=${said:-${output:-sbatch ended with status $outcome}}
+        if [[ $said == *'Unable to contact slurm controller'* ]] && ((try == 1)); then return 3; fi
+        [[ $outcome == 0 || $said =~ timed\ out|Zero\ Bytes|[Cc]onnection|temporarily|Unable\ to\ contact ]] || return 4
+        [[ $answered && $outcome != 0 ]] || return 30
+        sleep "$try"
+        read_queue && current_job "$id"
+        if [[ $job ]]; then record_job "$job" && return 0; fi
+    done
+    return 3
+}
+
+# Makes the job wait for the run `after`. Sets `doomed` if that has already ended otherwise than well.
+depend() {
+    local number job submitted
+    find_run "$after" && after_id=$found
+    need_queue
+    current_job "$after_id"
+    if is_live "$job"; then
+        sbatch_options+=(--dependency="afterok:$job${dependency:+,$dependency}" --kill-on-invalid-dep=yes)
+    elif [[ -z $job ]] && ((submitted + submit_patience >= asked)); then
+        fail 3 "$after_id is still being submitted"
+    elif [[ ${job_state[${job:-0}]} != COMPLETED ]] &&
+        ! grep -qs "\"submission\": $number,.*\"state\": \"succeeded\"" "$runs/$after_id/state/events"; then
+        doomed=yes
+    fi
+}
+
+answer() {
+    read_queue || queue=''
+    selected=("$id")
+    report
+}
+
+# Another launch with this id came first. It may still be at work, or have died before sbatch.
+adopt() {
+    local waited
+    for ((waited = 0; waited < 60; waited++)); do
+        need_queue
+        [[ -d $dir ]] || fail 3 "another launch of $id has just failed"
+        current_job "$id"
+        if [[ $job || -e $dir/state/ending.$number && -e $dir/state/cancelled ]]; then
+            echo "run $id exists already, so nothing was submitted" >&2
+            report_only
+        fi
+        [[ -e $dir/state/submitting ]] && ((submitted + submit_patience >= asked)) || break
+        sleep 1
+    done
+    if [[ -e $incoming/state/secrets ]]; then mv -f -- "$incoming/state/secrets" "$dir/state/"; fi
+    rm -f -- "$dir/state/ending.$number"
+    record_job ''
+}
+
+report_only() {
+    selected=("$id")
+    report
+    exit
+}
+
+launch() {
+    need_slurm
+    dir=$runs/$id number=0
+    unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
+    receive
+    if [[ $after ]]; then depend; fi
+    note_submission >"$incoming/state/submission.0"
+    : >"$incoming/state/submitting"
+    # Newer Slurm makes the log folder of a stray job, even where its run was removed.
+    if [[ -d $dir && ! -e $dir/state ]]; then rm -f -- "$dir/logs/slurm.log" && rmdir -- "$dir/logs" 2>/dev/null; fi
+    if mv -T -- "$incoming" "$dir" 2>/dev/null; then
+        touch -- "$dir"
+    else
+        [[ -e $dir/run.json ]] || fail 2 "$dir is in the way, and is not a run"
+        adopt
+    fi
+    if [[ $doomed ]]; then
+        rm -f -- "$dir"/state/secrets*
+        echo "$now" >"$dir/state/cancelled"
+        echo "|CANCELLED||$now" >"$dir/state/ending.0"
+        echo "$after_id did not succeed, so $id is cancelled" >&2
+    else
+        submit "$dir/job.sbatch"
+        outcome=$?
+    fi
+    rm -f -- "$dir/state/submitting"
+    case ${doomed:-$outcome} in
+    3 | 4) rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
+    30) fail 3 "$said" ;;
+    esac
+    answer
+}
+
+# `number` is the next submission's, as the client saw it: of two who resume at once, one finds it taken.
+resume() {
+    local -r next=$number
+    local name
+    need_slurm
+    dir=$runs/$id
+    unset "${hidden[@]}"
+    receive
+    (set -o noclobber && note_submission >"$dir/state/submission.$next") 2>/dev/null || {
+        echo "run $id has been resumed already" >&2
+        need_queue
+        report_only
+    }
+    rm -f -- "$dir"/state/secrets*
+    if [[ -e $incoming/state/secrets ]]; then mv -- "$incoming/state/secrets" "$dir/state/"; fi
+    for name in cancelled ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
+    submit "$incoming/job.sbatch"
+    outcome=$?
+    if ((outcome == 3 || outcome == 4)); then
+        rm -f -- "$dir/state/submission.$next" "$dir"/state/secrets* "$workdir/active/$id"
+        mv -- "$incoming"/state/* "$dir/state/" 2>/dev/null
+        fail "$outcome" "$said"
+    fi
+    mv -f -- "$incoming"/{job.sbatch,run.json} "$dir/"
+    ((outcome == 0)) || fail 3 "$said"
+    answer
+}

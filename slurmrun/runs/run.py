@@ -1,0 +1,64 @@
+"""A run, as every command reports it."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from slurmrun.errors import InputError
+
+State = Literal["pending", "running", "succeeded", "failed", "cancelled", "timeout", "lost"]
+_RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    """Times are in UTC, as in 2026-12-25T05:04:19Z."""
+
+    id: str
+    name: str
+    cluster: str
+    job_id: str | None
+    job_ids: list[str]
+    state: State
+    slurm_state: str | None
+    reason: str | None
+    exit_code: int | None
+    stage: str | None
+    attempt: int
+    nodes: int
+    node_list: list[str]
+    devices_per_node: int
+    tags: dict[str, str]
+    dir: str
+    output: str
+    submitted: str | None
+    started: str | None
+    ended: str | None
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("pending", "running")
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+
+RunName = Run | str | int
+
+
+def reference(run: RunName) -> str:
+    """An id, a prefix, `last` or a job id, safe to use in a path."""
+    name = run.id if isinstance(run, Run) else str(run)
+    if not _RUN_NAME.fullmatch(name):
+        raise InputError(f"{name!r} is not a run: give an id or its beginning, `last`, or a Slurm job id")
+    return name
+
+
+def check_new_id(run_id: str) -> str:
+    if not _RUN_NAME.fullmatch(run_id) or run_id.isdigit() or run_id == "last":
+        raise InputError(
+            f"--id {run_id!r}: use up to 100 letters, digits, dots, - and _, starting with a letter or a digit; "
+            "not digits alone, and not `last`"
+        )
+    return run_id

@@ -1,0 +1,127 @@
+"""A run's state: the queue joined with its directory."""
+
+import time
+from typing import Any, cast
+
+from msgspec import Struct
+
+from slurmrun.runs.directory import Directory, Report
+from slurmrun.runs.run import Run, State
+from slurmrun.runs.site import SUBMIT_PATIENCE
+from slurmrun.slurm.squeue import FINAL_STATES, QueuedJob
+
+_STORAGE_LAG = 60
+
+
+class _Verdict(Struct):
+    state: State
+    reason: str | None = None
+    exit_code: int | None = None
+    ended: int | None = None
+
+
+def describe(directory: Directory, report: Report, cluster: str) -> Run:
+    plan, submission = directory.record.plan, directory.submissions[-1]
+    job = queued_job(directory, report)
+    verdict = _verdict(directory, job, report)
+    starts = _of_kind(directory.events, "start")
+    job_id = job.job_id if job else submission.job_id
+    slurm = job or submission.ending
+    started = starts[0]["t"] if starts else job.started if job and verdict.state == "running" else None
+    return Run(
+        id=directory.id,
+        name=plan.name,
+        cluster=cluster,
+        job_id=job_id,
+        job_ids=list(dict.fromkeys(filter(None, [*(each.job_id for each in directory.submissions), job_id]))),
+        state=verdict.state,
+        slurm_state=slurm.state or None if slurm and slurm.job_id else None,
+        reason=verdict.reason,
+        exit_code=verdict.exit_code,
+        stage=_last(directory.events, "stage").get("name"),
+        attempt=int(starts[-1]["attempt"]) if starts else 0,
+        nodes=plan.nodes,
+        node_list=_last(directory.events, "nodes").get("names", "").split(),
+        devices_per_node=plan.devices_per_node,
+        tags=plan.recipe.get("tags", {}),
+        dir=directory.path,
+        output=_output(directory),
+        submitted=timestamp(directory.submissions[0].time),
+        started=timestamp(started),
+        ended=timestamp(verdict.ended),
+    )
+
+
+def timestamp(epoch: int | None) -> str | None:
+    return None if epoch is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
+
+
+def own_end(directory: Directory) -> dict[str, Any]:
+    """The job's record of its end, unless it has started again since."""
+    events = _of_kind(_current_events(directory), "start", "end")
+    return events[-1] if events and events[-1]["event"] == "end" else {}
+
+
+def queued_job(directory: Directory, report: Report) -> QueuedJob | None:
+    submission = directory.submissions[-1]
+    if submission.job_id is None:
+        earlier = {each.job_id for each in directory.submissions}
+        ours = (job for job in report.queue.values() if job.workdir == directory.path and job.job_id not in earlier)
+        return next((job for job in ours if not job.is_over), None)
+    job = report.queue.get(submission.job_id)
+    ended = own_end(directory).get("t") or (submission.ending.ended if submission.ending else None)
+    # Slurm uses job ids again, after a reset or when they wrap round.
+    if job and job.workdir != directory.path and ended and (job.submitted or 0) > ended:
+        return None
+    return job
+
+
+def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Verdict:
+    submission, end = directory.submissions[-1], own_end(directory)
+    if job and not job.is_over:
+        return _Verdict("pending", job.reason) if job.is_waiting else _Verdict("running")
+    if end:
+        code = int(end["exit_code"]) if end["exit_code"] else None
+        return _Verdict(end["state"], end["reason"] or None, code, end["t"])
+    events = _of_kind(_current_events(directory), "start", "requeued")
+    was_running = bool(events) and events[-1]["event"] == "start"
+    ending = job or submission.ending
+    if ending and ending.is_over:
+        return _slurms_verdict(ending, submission.after if not events and not directory.cancelled else None)
+    patience = 0 if submission.job_id else SUBMIT_PATIENCE
+    if ending is None and (submission.time or 0) + patience >= report.now:
+        return _Verdict("running" if was_running else "pending")
+    noticed = ending.ended if ending else None
+    if directory.cancelled:
+        return _Verdict("cancelled", ended=noticed)
+    if submission.after and not events:
+        return _Verdict("cancelled", f"it never started; it was waiting for {submission.after}", ended=noticed)
+    if was_running and report.may_lag and noticed and report.now < noticed + _STORAGE_LAG:
+        return _Verdict("running", "gone from the queue; its last record may still be on its way")
+    return _Verdict("lost", "gone from Slurm, with no record of its end", ended=noticed)
+
+
+def _slurms_verdict(ending: QueuedJob, awaited: str | None) -> _Verdict:
+    state = cast(State, FINAL_STATES[ending.state])
+    if state == "failed":
+        reason = f"Slurm says {ending.state}" + (f" ({ending.reason})" if ending.reason else "")
+        return _Verdict(state, reason, ending.exit_code or None, ending.ended)
+    cause = f"it never started; it was waiting for {awaited}" if awaited and state == "cancelled" else None
+    return _Verdict(state, cause, 0 if state == "succeeded" else None, ending.ended)
+
+
+def _output(directory: Directory) -> str:
+    noted: str | None = _last(directory.events, "start").get("output")
+    return noted or directory.record.plan.output or f"{directory.path}/output"
+
+
+def _current_events(directory: Directory) -> list[dict[str, Any]]:
+    return [event for event in directory.events if event.get("submission") == len(directory.submissions) - 1]
+
+
+def _of_kind(events: list[dict[str, Any]], *kinds: str) -> list[dict[str, Any]]:
+    return [event for event in events if event.get("event") in kinds]
+
+
+def _last(events: list[dict[str, Any]], kind: str) -> dict[str, Any]:
+    return next(reversed(_of_kind(events, kind)), {})

@@ -1,0 +1,1 @@
+"""The output of Slurm's commands, each beside the format that asks for it."""

@@ -1,0 +1,161 @@
+"""Nodes to data, led by the schema's types, so that `name: 1.10` stays text and each error has its line."""
+
+import re
+from collections.abc import Iterable
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from msgspec import Meta, Struct
+
+from slurmrun.errors import InputError
+from slurmrun.spec.document import Node
+from slurmrun.spec.kinds import CHECKS
+from slurmrun.spec.schema import NOT_IMPLEMENTED, SYNONYMS, Profile, Recipe
+from slurmrun.spec.values import BOOLEANS, NULLS, plain_scalar
+
+KeyPath = tuple[str, ...]
+
+
+class Unset:
+    """Stands where a layer says `!unset`."""
+
+
+class Layer(Struct):
+    """One file's or option's settings, and the place where each key was written."""
+
+    data: dict[str, Any]
+    origins: dict[KeyPath, str] = {}
+
+
+def read(node: Node, schema: type[Struct]) -> Layer:
+    if not isinstance(node.value, dict):
+        raise InputError(f"{node.where}: expected lines of `key: value`, with a plain colon and a space after it")
+    origins: dict[KeyPath, str] = {}
+    return Layer(_read(node, schema, (), origins), origins)
+
+
+def unwrap(hint: Any) -> tuple[Any, Meta | None]:
+    """A type without its `| None` and its annotation."""
+    if get_origin(hint) in (Union, UnionType):
+        hint = next(option for option in get_args(hint) if option is not NoneType)
+    return (get_args(hint)[0], get_args(hint)[1]) if get_origin(hint) is Annotated else (hint, None)
+
+
+def is_section(hint: Any) -> bool:
+    return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, Struct)
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    import difflib
+
+    spellings = {name.lower(): name for name in known}
+    return next((spellings[name] for name in difflib.get_close_matches(word.lower(), spellings, 1)), None)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
+    names = list(known)
+    close = nearest(word, names)
+    return f"did you mean {close}?" if close else f"choose from {', '.join(names)}"
+
+
+def field_name(key: str, schema: Any, where: str, path: KeyPath) -> str:
+    name = key.lower().replace("-", "_")
+    if name in schema.__annotations__:
+        return name
+    if name in NOT_IMPLEMENTED and not path:
+        raise InputError(f"{where}: `{name}` is not implemented in this version of slurmrun; remove it")
+    raise InputError(f"{where}: unknown key {'.'.join((*path, key))!r}; {_where_it_belongs(name, schema)}")
+
+
+def _where_it_belongs(name: str, schema: Any) -> str:
+    if name in ("gpus", "npus", "gpu", "npu"):
+        return "did you mean resources.devices?"
+    for section, hint in schema.__annotations__.items():
+        if is_section(hint) and name in hint.__annotations__:
+            return f"did you mean {section}.{name}?"
+    if schema is Recipe and name in Profile.__annotations__:
+        return "it belongs in the cluster's profile"
+    return suggest(name, schema.__annotations__)
+
+
+def _read(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> Any:
+    origins[path] = node.where
+    if node.unset:
+        return Unset
+    hint, meta = unwrap(hint)
+    if hint is Any:
+        return _free_form(node, path, origins)
+    if get_origin(hint) is list:
+        items = node.value if isinstance(node.value, list) else [node]
+        if any(item.unset for item in items):
+            raise _error(node, path, "!unset removes a key, not an item of a list")
+        return [_read(item, get_args(hint)[0], path, {}) for item in items]
+    if get_origin(hint) is dict or is_section(hint):
+        return _mapping(node, hint, path, origins)
+    if not isinstance(node.value, str):
+        raise _error(node, path, "expected one value; if this is text, put it in quotes")
+    try:
+        return _scalar(node.value, hint, meta)
+    except InputError as error:
+        raise _error(node, path, str(error)) from None
+
+
+def _mapping(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> dict[str, Any]:
+    if not isinstance(node.value, dict):
+        raise _error(node, path, "expected `key: value` pairs")
+    data: dict[str, Any] = {}
+    for key, child in node.value.items():
+        if is_section(hint):
+            name = field_name(key, hint, child.where, path)
+            child_hint = hint.__annotations__[name]
+            if child.plain and child.value in NULLS and child.value != "~":
+                continue
+        else:
+            name = _read(Node(key, child.where), get_args(hint)[0], path, {})
+            child_hint = get_args(hint)[1]
+        if name in data:
+            raise _error(child, path, f"duplicate key {name!r}")
+        data[name] = _read(child, child_hint, (*path, name), origins)
+    return data
+
+
+def _free_form(node: Node, path: KeyPath, origins: dict[KeyPath, str]) -> Any:
+    if isinstance(node.value, dict):
+        return _mapping(node, dict[str, Any], path, origins)
+    if isinstance(node.value, list):
+        return _read(node, list[Any], path, origins)
+    text = _read(node, str, path, origins)
+    return plain_scalar(text) if node.plain else text
+
+
+def _scalar(text: str, hint: Any, meta: Meta | None) -> Any:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InputError("holds a NUL or bytes that are not UTF-8")
+    if hint is bool:
+        if text not in BOOLEANS:
+            raise InputError(f"expected true or false, not {text!r}")
+        return BOOLEANS[text]
+    if hint is int:
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text.strip()):
+            raise InputError(f"expected a whole number, not {text!r}")
+        if meta and meta.ge is not None and int(text) < meta.ge:
+            raise InputError(f"must be {meta.ge} or more, not {text}")
+        if meta and meta.le is not None and int(text) > meta.le:
+            raise InputError(f"must be {meta.le} or less, not {text}")
+        return int(text)
+    if get_origin(hint) is Literal:
+        word = text.strip().lower().replace("_", "-")
+        for choice in (word, SYNONYMS.get(word)):
+            if choice in get_args(hint):
+                return choice
+        raise InputError(f"{text!r} is not known; {suggest(text, get_args(hint))}")
+    if meta and meta.title:
+        CHECKS[meta.title](text)
+        if meta.title == "shell code":
+            return text.replace("\r\n", "\n")
+    return text
+
+
+def _error(node: Node, path: KeyPath, problem: str) -> InputError:
+    return InputError(f"{node.where}: {'.'.join(path)}: {problem}" if path else f"{node.where}: {problem}")

@@ -1,0 +1,57 @@
+"""The free-form values under `args` and `sbatch`, whose numbers keep their spelling."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+_NUMBER = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?|0o[0-7]+|0x[0-9a-fA-F]+")
+_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+NULLS = ("", "~", "null", "Null", "NULL")
+BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+
+
+class Number:
+    """A number as it was written, so that `1.10` and `1e-6` reach the trainer that way."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Number) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    @property
+    def value(self) -> int | float:
+        if self.text.startswith(("0x", "0o")):
+            return int(self.text, 0)
+        return int(self.text) if self.text.lstrip("+-").isdigit() else float(self.text)
+
+    @property
+    def canonical(self) -> str:
+        """The spelling itself where JSON and Hydra take it for this number."""
+        return self.text if _JSON_NUMBER.fullmatch(self.text) else repr(self.value)
+
+
+def plain_scalar(text: str) -> Any:
+    """What YAML 1.2 makes of an unquoted scalar."""
+    if text in NULLS:
+        return None
+    if text in BOOLEANS:
+        return BOOLEANS[text]
+    return Number(text) if len(text) < 100 and _NUMBER.fullmatch(text) else text
+
+
+def to_json(value: Any) -> str:
+    return msgspec.json.encode(value, enc_hook=lambda number: msgspec.Raw(number.canonical)).decode()
+
+
+def to_plain(value: Any) -> Any:
+    """The same data in Python's own types."""
+    return json.loads(to_json(value))

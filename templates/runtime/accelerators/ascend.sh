@@ -1,0 +1,65 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Ascend NPUs.
+
+# Slurm sets no variable with a job's NPUs, and two jobs that both took the first ones would collide.
+accelerator::find_devices() {
+    local -A ids=()
+    local hosts ranges range list name names
+    while read -r hosts ranges; do
+        list=''
+        for range in ${ranges//,/ }; do list+=,$(seq -s , "${range%-*}" "${range#*-}"); done
+        if [[ $hosts == *[[,]* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
+        for name in $hosts; do ids[$name]+=$list; done
+    done < <(scontrol --details show job "$SLURM_JOB_ID" | awk -v gres="$sr_gres" '$1 ~ /^Nodes=/ {
+        for (rest = $0; match(rest, "[=,]" gres "(:[^(,]*)?(\\(null\\):[0-9]+)?\\(IDX:[0-9,-]+"); rest = substr(rest, RSTART + RLENGTH)) {
+            found = substr(rest, RSTART, RLENGTH); sub(/.*IDX:/, "", found); print substr($1, 7), found
+        } }')
+    read -ra names <<<"$sr_names"
+    sr_device_ids=''
+    for name in "${names[@]}"; do
+        # A job with the whole node is given all of them.
+        list=$(tr , '\n' <<<"${ids[$name]#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)
+        [[ $list ]] || sr::log "warning: Slurm does not say which NPUs of $name are ours, so all are visible"
+        sr_device_ids+="${list:--} "
+    done
+}
+
+accelerator::environment() {
+    local sr_ids
+    sr_ray_resource=NPU
+    ascend::source {/usr/local,"$sr_home"}/Ascend/{cann,ascend-toolkit}/set_env.sh ||
+        sr::log "warning: CANN's set_env.sh is not under /usr/local/Ascend or ~/Ascend"
+    ascend::source {/usr/local,"$sr_home"}/Ascend/nnal/atb/set_env.sh
+    read -ra sr_ids <<<"$sr_device_ids"
+    if [[ ${sr_ids[sr_rank]#-} ]]; then export ASCEND_RT_VISIBLE_DEVICES=${sr_ids[sr_rank]}; fi
+    if [[ $sr_interface ]]; then export HCCL_SOCKET_IFNAME=${HCCL_SOCKET_IFNAME:-=$sr_interface}; fi
+    export ASCEND_PROCESS_LOG_PATH=$sr_logs/ascend.$sr_rank PATH=$PATH:/usr/local/sbin
+}
+
+# Sources the first of these that exists, with no arguments, since the scripts parse theirs.
+ascend::source() {
+    local sr_script
+    for sr_script; do
+        [[ -r $sr_script ]] || continue
+        set --
+        # shellcheck source=/dev/null
+        source "$sr_script"
+        set +eu
+        return 0
+    done
+    return 1
+}
+
+accelerator::check() {
+    PATH=$PATH:/usr/local/bin:/usr/local/sbin command -v npu-smi >/dev/null ||
+        sr::log "warning: $SLURMD_NODENAME has no npu-smi"
+}
+
+# The driver only: all of /usr/local/Ascend would hide the image's CANN.
+accelerator::container_settings() {
+    local path
+    for path in /usr/local/{Ascend/driver,Ascend/firmware,npu/driver,dcmi,bin/npu-smi,sbin/npu-smi} \
+        /etc/{ascend_install.info,hccn.conf}; do
+        container::add_mount "$path" ro
+    done
+}

@@ -1,0 +1,68 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Checkpoints: folders in output/checkpoints whose names end in a number, and a tracker file that names the
+# latest whole one. A folder with a higher number is still being written, or was cut short.
+
+checkpoints::latest() {
+    local number
+    read -r number 2>/dev/null <"$sr_output/checkpoints/$sr_tracker"
+    if [[ $number =~ ^[0-9]+$ ]]; then echo $((10#$number)); fi
+}
+
+# "NUMBER NAME" for each folder, the newest first.
+checkpoints::list() {
+    local path
+    for path in "$sr_output"/checkpoints/*[0-9]; do
+        if [[ -d $path && ! -L $path && ${path##*/} =~ ^((global_)?step|iter|checkpoint|ckpt|epoch)?[_-]?([0-9]+)$ ]]; then
+            echo "$((10#${BASH_REMATCH[3]})) ${path##*/}"
+        fi
+    done | sort -rn
+}
+
+# Trainers empty the tracker before they write it, and only once the newest folder is whole.
+checkpoints::mend_tracker() {
+    local -r tracker=$sr_output/checkpoints/$sr_tracker
+    local number
+    [[ -f $tracker && ! -s $tracker ]] || return 0
+    if read -r number _ < <(checkpoints::list); then
+        sr::log "warning: $sr_tracker was cut short; it now names checkpoint $number"
+        printf %s "$number" | sr::publish "$tracker"
+    fi
+}
+
+checkpoints::prune() {
+    local -r latest=$(checkpoints::latest)
+    local number name kept=0
+    [[ $latest ]] || return 0
+    while read -r number name; do
+        ((number <= latest)) || continue
+        if ((kept == 0 && number != latest)); then return 0; fi
+        if ((++kept > sr_checkpoints_kept)); then
+            rm -rf -- "${sr_output:?}/checkpoints/$name" && sr::log "removed the old checkpoint $name"
+        fi
+    done < <(checkpoints::list)
+}
+
+checkpoints::keep_pruning() {
+    trap 'kill $! 2>/dev/null; exit' TERM
+    while sr::run sleep 5; do checkpoints::prune; done
+}
+
+checkpoints::around() {
+    local pruner status
+    checkpoints::mend_tracker
+    if [[ -z $sr_checkpoints_kept ]]; then
+        "$@"
+        return
+    fi
+    checkpoints::keep_pruning &
+    pruner=$!
+    "$@"
+    status=$?
+    kill "$pruner" 2>/dev/null
+    # Slurm allows a stopped job seconds only, too few to delete a large checkpoint.
+    if [[ -z $sr_stopping ]]; then checkpoints::prune; fi
+    if ((status == 0)) && [[ -z $(checkpoints::latest) ]]; then
+        sr::log "warning: checkpoints.keep pruned nothing, as no number is in $sr_output/checkpoints/$sr_tracker"
+    fi
+    return "$status"
+}

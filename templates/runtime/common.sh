@@ -1,0 +1,113 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Helpers, and the entry point of the script's roles.
+
+sr::log() { printf 'slurmrun %(%H:%M:%S)T %s\n' -1 "$*" >&2; }
+
+sr::die() {
+    sr::log "error: $*"
+    exit 1
+}
+
+sr::has() { declare -F "$1" >/dev/null; }
+
+# Calls a function that only some scripts have.
+sr::hook() { if sr::has "$1"; then "$@"; fi; }
+
+sr::need_path() { [[ -e $1 ]] || sr::die "the $2 is missing: there is no $1 on $SLURMD_NODENAME"; }
+
+# Writes a new file. Of several writers, on any nodes, exactly one succeeds.
+sr::create() { (set -o noclobber && printf '%s\n' "$2" >"$1") 2>/dev/null; }
+
+sr::publish() { cat >"$1.$$.tmp" && mv -f -- "$1.$$.tmp" "$1"; }
+
+sr::json() {
+    local text=${1//\\/\\\\}
+    text=${text//\"/\\\"}
+    printf '"%s"' "${text//[[:cntrl:]]/ }"
+}
+
+# sr::event KIND [KEY VALUE]...
+sr::event() {
+    local line
+    printf -v line '{"t": %(%s)T, "event": "%s", "submission": %d, "job": "%s"' -1 "$1" "$sr_submission" "$SLURM_JOB_ID"
+    shift
+    while (($#)); do
+        line+=", \"$1\": $(sr::json "$2")"
+        shift 2
+    done
+    printf '%s}\n' "$line" >>"$sr_state/events"
+}
+
+# Waits for a child through any number of trapped signals.
+sr::await() {
+    while kill -0 "$1" 2>/dev/null; do wait "$1"; done
+    wait "$1"
+}
+
+# Runs a long command so that traps are served meanwhile.
+sr::run() {
+    "$@" &
+    sr::await $!
+}
+
+sr::setup() {
+    eval "$1" || sr::die "this setup line ended with status $?: $1"
+    set +eu
+}
+
+# Runs the user's shell code with the remaining arguments appended.
+sr::shell() {
+    local -r sr_text=$1
+    shift
+    if (($#)); then (eval "$sr_text \"\$@\""); else (eval "$sr_text"); fi
+}
+
+# sr::free_ports FROM TO COUNT: the first of COUNT adjacent ports that nothing on this node uses.
+sr::free_ports() {
+    local -r from=$1 count=$3 blocks=$((($2 - $1) / $3))
+    local -A used=()
+    local port block offset
+    while read -r port; do
+        port=$((16#$port))
+        if ((port >= from)); then used[$(((port - from) / count))]=1; fi
+    done < <(cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$2 ~ /:/ { sub(/.*:/, "", $2); print $2 }')
+    for ((offset = 0; offset < blocks; offset++)); do
+        block=$(((${4:-$RANDOM} + offset) % blocks))
+        [[ ${used[$block]} ]] || break
+    done
+    echo $((from + block * count))
+}
+
+sr::locate() {
+    job::settings
+    sr_state=$sr_run_dir/state
+    sr_logs=$sr_run_dir/logs/attempt-$sr_attempt
+    sr_notes=$sr_state/attempt-$sr_attempt
+    sr_output=${sr_output:-$sr_run_dir/output}
+    if [[ -d $sr_run_dir/code ]]; then sr_code=$sr_run_dir/code; fi
+}
+
+# The command that starts this script in another role. Values travel as arguments, which no image can override.
+sr::role_command() {
+    local name
+    sr_role=(bash "$sr_run_dir/job.sbatch" "--$1")
+    for name in sr_home sr_run_dir sr_attempt sr_stage sr_node_cpus sr_names sr_addresses sr_interfaces sr_port \
+        sr_device_ids sr_checkpoint sr_image_file sr_rank "${sr_shared_stages[@]/#/sr_shared_}"; do
+        if [[ ${!name} ]]; then sr_role+=("$name=${!name}"); fi
+    done
+}
+
+sr::main() {
+    ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 402)) || { echo 'slurmrun needs bash 4.2 or newer' >&2 && exit 1; }
+    if [[ $1 != --* ]]; then
+        batch::main "$@"
+        exit
+    fi
+    local -r sr_role_name=${1#--}
+    local sr_setting
+    for sr_setting in "${@:2}"; do printf -v "${sr_setting%%=*}" %s "${sr_setting#*=}"; done
+    sr::locate
+    job::stage_settings "$sr_stage"
+    sr_rank=${sr_rank:-$SLURM_PROCID}
+    "$sr_role_name::main"
+}

@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- MindSpeed-LLM. Several of its failures end with status 0, so each stage's result is checked.
+
+mindspeed::enter() {
+    if [[ $sr_code ]]; then export PYTHONPATH=$sr_code${PYTHONPATH:+:$PYTHONPATH}; fi
+    cd -- "$1" 2>/dev/null || sr::die "MindSpeed-LLM is not in $1; set the image, or framework_dir"
+}
+
+# A download from the hub has its files under data/, beside a README that the reader would trip over.
+mindspeed::find_raw_data() {
+    sr::need_path "$sr_dataset" dataset
+    sr_raw_data=$sr_dataset
+    if [[ -d $sr_dataset/data ]]; then sr_raw_data=$sr_dataset/data; fi
+}
+
+mindspeed::check_data() {
+    local file
+    for file in "$sr_shared_data"/data_packed_{input_ids,attention_mask,labels}_document.{bin,idx}; do
+        [[ -e $file ]] || sr::die "preprocess_data.py ended well, but did not write $file"
+    done
+    rm -rf -- "$sr_shared_data/scratch"
+}
+
+# Given a folder without a tracker, MindSpeed trains on random weights.
+mindspeed::check_weights() {
+    [[ -s $1/$sr_tracker ]] || sr::die "$1 holds no Megatron checkpoint: $sr_tracker is missing"
+    [[ $(find -L "$1" -mindepth 2 -type f -print -quit) ]] || sr::die "$1 has a tracker file but no weights"
+}
+
+# mindspeed::choose_start BASE_WEIGHTS RESUME_FLAG...
+mindspeed::choose_start() {
+    sr_start_flags=()
+    if [[ $sr_checkpoint ]]; then
+        sr::need_path "$sr_output/checkpoints/$(printf iter_%07d "$sr_checkpoint")" 'latest checkpoint'
+        sr_start_flags=(--load "$sr_output/checkpoints" "${@:2}")
+    elif [[ $1 ]]; then
+        mindspeed::check_weights "$1"
+        sr_start_flags=(--load "$1" --finetune --no-load-optim --no-load-rng)
+    fi
+}
+
+mindspeed::check_trained() {
+    local -r reached=$(checkpoints::latest)
+    ((sr_rank > 0 || ${reached:-0} >= $1)) || sr::die "training ended with status 0 at iteration ${reached:-0} of $1"
+}

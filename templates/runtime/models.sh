@@ -1,0 +1,21 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Hugging Face models, going in and coming out.
+
+models::has_weights() { [[ -s $1/config.json && $(find -L "$1" -maxdepth 1 -size +0 \( -name '*.safetensors' -o -name '*.bin' \)) ]]; }
+
+models::need_weights() {
+    sr::need_path "$sr_model" model
+    [[ -e $sr_model/config.json ]] || sr::die "$sr_model has no config.json, so it is not a Hugging Face model"
+}
+
+models::begin_export() {
+    [[ $sr_checkpoint ]] || sr::die "there is nothing to export: no whole checkpoint is in $sr_output/checkpoints"
+    sr_export=$sr_output/model.partial
+    if [[ -e $sr_export ]]; then mv -- "$sr_export" "$sr_export.before-attempt-$sr_attempt"; fi
+}
+
+models::publish() {
+    models::has_weights "$sr_export" || sr::die "the export ended well, but left no config.json and weights in $sr_export"
+    if [[ -e $sr_output/model ]]; then mv -- "$sr_output/model" "$sr_output/model.before-attempt-$sr_attempt"; fi
+    mv -T -- "$sr_export" "$sr_output/model" && sr::log "the model of checkpoint $sr_checkpoint is in $sr_output/model"
+}

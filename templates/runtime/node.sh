@@ -1,0 +1,77 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Once on each node: starts the stage, and leaves none of its processes behind.
+
+node::main() {
+    local child status
+    trap 'sr_stopping=yes' TERM INT HUP
+    trap : USR1 USR2
+    trap node::leave EXIT
+    sr::role_command inside
+    if [[ -z $sr_image ]] || ! sr::has container::srun; then
+        sr_inherited=$(compgen -e)
+        job::host_setup
+    fi
+    if [[ $sr_image ]]; then sr::hook container::wrap; fi
+    # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
+    set -m
+    SLURMRUN_NODE_TAG=$SLURMD_NODENAME "${sr_role[@]}" &
+    child=$!
+    set +m
+    node::watch "$child" 2>/dev/null
+    status=$?
+    if [[ $sr_stopping ]] && ((status == 0)); then status=143; fi
+    exit "$status"
+}
+
+node::watch() {
+    local -r child=$1
+    local canary tenths=0 grace=200
+    sleep 2147483647 &
+    canary=$!
+    while [[ -z $sr_stopping ]] && kill -0 "$child"; do wait "$child"; done
+    if [[ $sr_stopping ]]; then
+        # After another node's failure there is nothing to save. Otherwise the program has most of Slurm's KillWait.
+        if [[ -e $sr_notes/$sr_stage.failure ]]; then grace=10; fi
+        sleep 0.1
+        # Some sites' Slurm signals every process, and others only this one.
+        if kill -0 "$canary"; then kill -TERM -- "-$child"; fi
+        while ((tenths++ < grace)) && [[ $(node::processes) ]]; do sleep 0.1; done
+        kill -KILL -- "-$child"
+    fi
+    kill -KILL "$canary"
+    sr::await "$child"
+}
+
+node::leave() {
+    local -r status=$?
+    if ((status)); then sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $status"; fi
+    node::kill_all
+    sr::hook ray::remove_files
+    if [[ $sr_image ]]; then sr::hook container::leave; fi
+}
+
+# The job's processes on this node: those with its tag in their environment, which finds daemons too, and their
+# descendants, which may have overwritten theirs.
+node::processes() {
+    local tagged
+    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME" /proc/[0-9]*/environ |
+        xargs -r grep -lszxF "SLURM_JOB_ID=$SLURM_JOB_ID" | cut -d / -f 3 | tr '\n' ' ')
+    [[ $tagged ]] || return 0
+    cat /proc/[0-9]*/stat 2>/dev/null | awk -v tagged="$tagged" '
+        { pid = $1; sub(/.*\) /, ""); if ($1 != "Z") parent[pid] = $2 }
+        END {
+            for (i = split(tagged, roots); i > 0; i--) ours[roots[i]]
+            for (pid in parent) for (up = pid; up in parent; up = parent[up]) if (up in ours) { print pid; break }
+        }'
+}
+
+node::kill_all() {
+    local round pids
+    for ((round = 0; round < 50; round++)); do
+        mapfile -t pids < <(node::processes)
+        ((${#pids[@]})) || return 0
+        kill -KILL "${pids[@]}" 2>/dev/null
+        sleep 0.05
+    done
+    sr::log "warning: processes ${pids[*]} on $SLURMD_NODENAME outlived SIGKILL"
+}

@@ -1,0 +1,99 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- Ray: a cluster of the job's own, and the command on its head once every node has joined.
+
+ray::run() {
+    local -r sr_board=$sr_notes/$sr_stage.board sr_ray_timeout=${SLURMRUN_RAY_TIMEOUT:-600}
+    local sr_ray_flags sr_worker_ports
+    command -v ray >/dev/null || sr::die "there is no ray command on $SLURMD_NODENAME; see image and setup"
+    RAY_AUTH_TOKEN=$(<"$sr_state/secrets.ray") || return
+    export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS=$MASTER_ADDR:$((sr_port + 1))
+    # One idle worker for each CPU, all importing from shared storage at once, only slows the start.
+    export RAY_prestart_worker_first_driver=${RAY_prestart_worker_first_driver:-0}
+    export RAY_enable_worker_prestart=${RAY_enable_worker_prestart:-0}
+    # Short, because socket paths under it are limited to 107 bytes.
+    sr_ray_prefix=/tmp/ray-$sr_port-$SLURM_JOB_ID
+    mkdir -m 700 -- "$sr_ray_prefix-$sr_rank" || return
+    trap ray::stop EXIT
+    sr_worker_ports=$(sr::free_ports 10002 19999 999 $((SLURM_JOB_ID * sr_node_count + sr_rank)))
+    sr_ray_flags=(--node-ip-address="$sr_address" --num-cpus="$sr_node_cpus" --temp-dir="$sr_ray_prefix-$sr_rank"
+        --min-worker-port="$sr_worker_ports" --max-worker-port=$((sr_worker_ports + 998))
+        --dashboard-agent-listen-port=0 --disable-usage-stats --block)
+    case $sr_ray_resource in
+    GPU) sr_ray_flags+=(--num-gpus="$sr_devices") ;;
+    NPU) sr_ray_flags+=(--num-gpus=0 --resources="{\"NPU\":$sr_devices}") ;;
+    *) sr_ray_flags+=(--num-gpus=0) ;;
+    esac
+    if ((sr_rank == 0)); then ray::head "$@"; else ray::worker; fi
+}
+
+ray::head() {
+    local sr_status
+    env -u RAY_ADDRESS ray start --head --port="${RAY_ADDRESS##*:}" --include-dashboard=false "${sr_ray_flags[@]}" \
+        >"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
+    sr_ray=$!
+    ray::await_head
+    timeout "$sr_ray_timeout" python3 - "$sr_node_count" "${sr_ray_resource:-CPU}" $((sr_node_count * sr_devices)) <<'END' ||
+import sys, time, ray
+
+nodes, resource, devices = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+while not ray.is_initialized():
+    try:
+        ray.init(logging_level="ERROR", log_to_driver=False)
+    except ConnectionError:
+        time.sleep(1)
+while sum(node["Alive"] for node in ray.nodes()) < nodes or ray.cluster_resources().get(resource, 0) < devices:
+    time.sleep(0.25)
+print(f"slurmrun: Ray has {nodes} nodes and {ray.cluster_resources()[resource]:g} {resource}")
+END
+        ray::die "Ray did not get its $sr_node_count nodes and their devices within $sr_ray_timeout s"
+    "$@"
+    sr_status=$?
+    if ((sr_status)); then sr::create "$sr_notes/$sr_stage.failure" "0 $sr_status"; fi
+    echo finished >>"$sr_board"
+    return "$sr_status"
+}
+
+ray::worker() {
+    ray::await_head
+    ray start --address="$RAY_ADDRESS" "${sr_ray_flags[@]}" >"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
+    sr_ray=$!
+    # Opening a file that exists is the one read that NFS never answers from a stale cache.
+    until read -r _ <"$sr_board"; do
+        kill -0 "$sr_ray" 2>/dev/null || read -r _ <"$sr_board" || ray::die "Ray stopped on $SLURMD_NODENAME"
+        sleep 1
+    done
+}
+
+ray::await_head() {
+    local -r deadline=$((SECONDS + sr_ray_timeout))
+    until (: <>"/dev/tcp/${RAY_ADDRESS%:*}/${RAY_ADDRESS##*:}") 2>/dev/null; do
+        [[ -z $sr_ray ]] || kill -0 "$sr_ray" 2>/dev/null || ray::die "Ray's head did not start"
+        ((SECONDS < deadline)) || ray::die "Ray's head did not answer at $RAY_ADDRESS within $sr_ray_timeout s"
+        sleep 0.5
+    done
+}
+
+ray::die() {
+    tail -n 30 -- "$sr_logs/ray-start.$sr_rank.txt" >&2 2>/dev/null
+    sr::die "$1"
+}
+
+# Not `ray stop`, which ends every Ray on the host. What outlives this is ended by the node's role.
+ray::stop() {
+    local folder=$sr_ray_prefix-$sr_rank
+    # An older Ray makes its workers use the head's path.
+    [[ -e $folder/session_latest ]] || { rmdir -- "$folder" && folder=$sr_ray_prefix-0; } 2>/dev/null
+    tar -C "$folder/session_latest" -czf "$sr_logs/ray-logs.$sr_rank.tar.gz" logs 2>/dev/null
+    kill "$sr_ray" 2>/dev/null
+    echo "$folder" >"$sr_notes/litter.$sr_rank"
+}
+
+# On the first node, before any Ray starts.
+ray::make_token() { (umask 077 && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$sr_state/secrets.ray"); }
+
+# On each node, once Ray's processes are gone and cannot write there again.
+ray::remove_files() {
+    local folder
+    if read -r folder 2>/dev/null <"$sr_notes/litter.$sr_rank"; then rm -rf -- "$folder"; fi
+    rm -rf -- "/tmp/ray-$sr_port-$SLURM_JOB_ID-$sr_rank"
+}

@@ -1,0 +1,99 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- The stages: each is one job step, and is skipped once it has finished.
+
+stages::run_all() {
+    for sr_stage in "${sr_stages[@]}"; do
+        [[ -z $sr_stopping ]] || return
+        job::stage_settings "$sr_stage"
+        if ((${#sr_inputs[@]})); then
+            shared::make
+        elif stages::is_done; then
+            sr::log "stage $sr_stage: already done"
+        else
+            # What follows training was made from the old weights.
+            if [[ $sr_stage == train ]]; then stages::forget_from_train; fi
+            stages::run_own
+        fi && continue
+        [[ $sr_optional && -z $sr_stopping ]] || return 1
+        sr::log "stage $sr_stage is optional, so the run goes on"
+        sr_reason='' sr_exit_code=''
+    done
+}
+
+stages::forget_from_train() {
+    local name seen=''
+    for name in "${sr_stages[@]}"; do
+        if [[ $name == train ]]; then seen=yes; fi
+        if [[ $seen ]]; then rm -f -- "$sr_state/done.$name"; fi
+    done
+}
+
+stages::is_done() {
+    if [[ -e $sr_state/started.$sr_stage ]]; then
+        [[ $(cat -- "$sr_state/done.$sr_stage" 2>/dev/null) == "$sr_key" ]]
+    else
+        [[ $sr_creates && ! -e $(stages::unfinished_mark) ]] && stages::has_created
+    fi
+}
+
+stages::has_created() {
+    if [[ $sr_creates == /* ]]; then
+        [[ -e $sr_creates ]]
+    else
+        [[ -e $sr_output/$sr_creates || ($sr_code && -e $sr_code/$sr_creates) ]]
+    fi
+}
+
+# Tells other runs that a file which exists was left half written.
+stages::unfinished_mark() {
+    local path=$sr_creates
+    [[ $path == /* ]] || path=$sr_output/$path
+    echo "$sr_workdir/cache/unfinished-$(sha256sum <<<"$path" | cut -c 1-16)"
+}
+
+stages::run_own() {
+    : >"$sr_state/started.$sr_stage"
+    if [[ $sr_creates ]]; then mkdir -p -- "$sr_workdir/cache" && : >"$(stages::unfinished_mark)"; fi
+    if [[ $sr_stage == train ]]; then checkpoints::around stages::step; else stages::step; fi || return
+    if [[ $sr_creates ]]; then
+        stages::has_created || batch::fail "stage $sr_stage ended without creating $sr_creates" || return
+        rm -f -- "$(stages::unfinished_mark)"
+    fi
+    echo "$sr_key" | sr::publish "$sr_state/done.$sr_stage"
+}
+
+stages::step() {
+    local count=1 status log=$sr_logs/$sr_stage
+    if [[ $sr_all_nodes ]]; then count=$SLURM_JOB_NUM_NODES; fi
+    sr::event stage name "$sr_stage"
+    sr::log "stage $sr_stage"
+    echo "$sr_stage" >>"$sr_logs/stages"
+    : >"$sr_notes/$sr_stage.board"
+    sr_checkpoint=$(checkpoints::latest) sr_image_file=''
+    if [[ $sr_image ]]; then container::find_image || return; fi
+    [[ -z $sr_stopping ]] || return
+    sr::role_command node
+    local launcher=sr::srun
+    if [[ $sr_image ]] && sr::has container::srun; then launcher=container::srun; fi
+    sr::run "$launcher" "$count" --kill-on-bad-exit=1 --open-mode=append --output="${log//%/%%}.%t.log" "${sr_role[@]}"
+    status=$?
+    # A program may answer Slurm's TERM with status 0, and is not finished for that.
+    [[ -z $sr_stopping ]] || return
+    ((status == 0)) || stages::blame "$status"
+}
+
+# srun reports the highest status, which is usually that of a process that it stopped itself.
+stages::blame() {
+    local -r note=$sr_notes/$sr_stage.failure
+    local rank status names how
+    # The attempt to create the note also defeats a stale NFS lookup.
+    sr::create "$note" "- $1"
+    read -r rank status <"$note"
+    sr::hook torchrun::blame
+    read -ra names <<<"$sr_names"
+    how="exited with status ${status:=$1}"
+    if ((status > 128 && status <= 192)); then how="was killed by SIG$(kill -l $((status - 128)))"; fi
+    if [[ $rank =~ ^[0-9]+$ ]]; then sr_failed_node=${names[rank]}; else sr_failed_node=''; fi
+    sr::event failure stage "$sr_stage" node "$sr_failed_node" exit_code "$status"
+    batch::fail "stage $sr_stage $how${sr_failed_node:+ on $sr_failed_node}" "$status"
+}

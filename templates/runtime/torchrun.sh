@@ -1,0 +1,18 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- torchrun: one on each node, with a static rendezvous.
+
+torchrun::start() {
+    local -r sr_launcher="torchrun --nnodes $sr_node_count --nproc_per_node $((sr_devices ? sr_devices : 1))"
+    sr::shell "$sr_launcher --node_rank $sr_rank --master_addr \"\$MASTER_ADDR\" --master_port \"\$MASTER_PORT\" $1" "${@:2}"
+}
+
+# torchrun exits 1 whatever its worker died of, and a peer's may exit sooner, so the logs say who was first.
+torchrun::blame() {
+    local first
+    first=$(cd -- "$sr_logs" && for log in "$sr_stage".*.log; do
+        tail -c 200000 -- "$log" | grep -aoE 'E[0-9]{4} [0-9:.]+ .*\] failed \(exitcode: -?[0-9]+' | sed "s/\$/ $log/"
+    done | sort | head -n 1)
+    if [[ $first =~ exitcode:\ (-?[0-9]+)\ .*\.([0-9]+)\.log$ ]]; then
+        status=$((BASH_REMATCH[1] < 0 ? 128 - BASH_REMATCH[1] : BASH_REMATCH[1])) rank=${BASH_REMATCH[2]}
+    fi
+}

@@ -1,0 +1,38 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# ---- verl.
+
+# A path as Hydra reads it unchanged.
+hydra::text() {
+    local text=$1 quote=\' dollar=\$\{
+    if [[ $text =~ ^[A-Za-z0-9_./-]+$ && $text != *[![:ascii:]]* ]]; then
+        printf %s "$text"
+    else
+        text=${text//$quote/\\$quote}
+        printf "'%s'" "${text//$dollar/\\$dollar}"
+    fi
+}
+
+verl::train() {
+    if [[ $sr_checkpoint ]]; then sr::need_path "$sr_output/checkpoints/global_step_$sr_checkpoint" 'latest checkpoint'; fi
+    # verl reserves CPUs in Ray's books, and waits for ever when too few are there.
+    if ((sr_node_cpus < 5 * sr_devices + 10)); then sr_node_cpus=$((5 * sr_devices + 10)); fi
+    ray::run "$@"
+}
+
+verl::export() {
+    local -r actor=$sr_output/checkpoints/global_step_$sr_checkpoint/actor
+    local folder
+    models::begin_export
+    # Megatron saves loadable weights itself: from verl 0.9 in the first folder, and before that in the second.
+    for folder in "$actor/model/huggingface" "$actor/huggingface"; do
+        if [[ -d $folder ]] && models::has_weights "$folder"; then
+            cp -rl -- "$folder" "$sr_export" 2>/dev/null || cp -rT --remove-destination -- "$folder" "$sr_export" || return
+            models::publish
+            return
+        fi
+    done
+    local backend=fsdp
+    if [[ -d $actor/dist_ckpt || -d $actor/model/dist_ckpt ]]; then backend=megatron; fi
+    python3 -m verl.model_merger merge --backend "$backend" --local_dir "$actor" --target_dir "$sr_export" "$@" || return
+    models::publish
+}
