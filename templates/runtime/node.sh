@@ -28,6 +28,7 @@ node::watch() {
     local canary tenths=0 grace=200
     sleep 2147483647 &
     canary=$!
+    disown
     while [[ -z $sr_stopping ]] && kill -0 "$child"; do wait "$child"; done
     if [[ $sr_stopping ]]; then
         # After another node's failure there is nothing to save. Otherwise the program has most of Slurm's KillWait.

@@ -1,0 +1,141 @@
+"""slurmrun's command line, run as a user would against a sandbox."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+
+def slurmrun(*arguments, status=0, **options):
+    """Run the CLI, and require its exit status (None takes any) and that it shows no traceback."""
+    options.setdefault("input", "")
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
+    assert "Traceback" not in done.stderr or arguments[0] in ("launch", "resume", "wait"), done.stderr
+    assert "slurmrun/cli/" not in done.stderr, done.stderr
+    assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "slurmrun", *map(str, arguments)]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+    return result
+
+
+def executable(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text if text.startswith("#!") else f"#!/bin/bash\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+class Lab:
+    """`folder` is the client's working directory. `shared` is on the cluster, and any account may write there."""
+
+    def __init__(self, box, folder):
+        self.box, self.folder = box, folder
+        self.shared = Path(tempfile.mkdtemp(dir=box.directory.parent, prefix="lab"))
+        self.shared.chmod(0o777)
+        self.path = folder / "lab.yaml"
+        self.profile = yaml.safe_load(box.profile.read_text())
+        self.wrappers = self.shared / "wrappers"
+        self.wrappers.mkdir()
+        # Where ssh is not installed, the sandbox's is the only one.
+        self.env = {**os.environ, "PATH": f"{os.environ['PATH']}:{box.bin}", "SLURMRUN_CLUSTER": str(self.path)}
+        login_setup = [*self.profile["login_setup"], f'export PATH={self.wrappers}:"$PATH"']
+        self.configure(workdir=str(self.shared / "work"), login_setup=login_setup)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if jobs := self.queue():
+            self.slurm("scancel", *jobs)
+            until(lambda: not self.queue())
+        shutil.rmtree(self.shared, ignore_errors=True)
+
+    @property
+    def workdir(self):
+        return Path(self.profile["workdir"])
+
+    def configure(self, **settings):
+        """Change the profile. None removes a key."""
+        self.profile = {key: value for key, value in (self.profile | settings).items() if value is not None}
+        self.path.write_text(json.dumps(self.profile))
+
+    def on_login_node(self):
+        self.configure(host=None, ssh_config=None)
+        self.env |= self.box.env()
+
+    def wrap(self, name, text):
+        """Put a script ahead of a command, for slurmrun and its jobs. In it, $real is Slurm's own."""
+        executable(self.wrappers / name, f"real={self.box.bin / name}\n{text}")
+
+    def recipe(self, command=None, **keys):
+        path = self.folder / "job.yaml"
+        own = {} if "extends" in keys else {"framework": "shell"}
+        path.write_text(json.dumps(own | ({"command": command} if command else {}) | keys, ensure_ascii=False))
+        return path
+
+    def cli(self, *arguments, env=None, **options):
+        return slurmrun(*arguments, env=self.env | (env or {}), cwd=self.folder, **options)
+
+    def spawn(self, *arguments):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command(*arguments), env=self.env, cwd=self.folder, text=True, **pipes)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(arguments[0], "--json", *arguments[1:], **options).stdout)
+
+    def launch(self, command=None, *options, environ=None, **keys):
+        """Launch a shell job, or whatever recipe the keys make, and return the run as JSON has it."""
+        return self.json("launch", "--recipe", self.recipe(command, **keys), *options, env=environ)
+
+    def run(self, command=None, *options, state="succeeded", **keys):
+        """Launch, wait, and require the final state."""
+        return self.wait(self.launch(command, *options, **keys), state)
+
+    def wait(self, run, state="succeeded"):
+        [ended] = self.json("wait", run["id"], "--timeout", "6m", status=None)
+        assert ended["state"] == state, f"{ended}\n{self.all_logs(run)}"
+        return ended
+
+    def status(self, run):
+        return self.json("status", run["id"])[0]
+
+    def logs(self, run, *options):
+        return self.cli("logs", run["id"], *options).stdout
+
+    def all_logs(self, run):
+        files = sorted(Path(run["dir"], "logs").rglob("*.log"))
+        return "".join(f"== {path.parent.name}/{path.name}\n{path.read_text(errors='replace')[-6000:]}" for path in files)
+
+    def await_log(self, run, text, seconds=120):
+        def is_there():
+            return any(text in path.read_text(errors="replace") for path in Path(run["dir"], "logs").rglob("*.log"))
+
+        until(is_there, seconds)
+
+    def slurm(self, *argv, env=None, **options):
+        environment = self.env | self.box.env() | (env or {})
+        done = subprocess.run(list(map(str, argv)), env=environment, capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def queue(self):
+        return self.slurm("squeue", "--noheader", "--format=%i").split()
+
+    def assert_nothing_runs(self):
+        until(lambda: not self.box.job_processes(), 15)
