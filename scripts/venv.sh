@@ -49,12 +49,12 @@ venv::make() {
 
 # Debian leaves ensurepip to another package. The wheel that it would install can be downloaded without root.
 venv::add_debians_pip() (
-    command -v apt-get >/dev/null && work=$(mktemp -d) || exit
-    trap 'rm -rf -- "$work"' EXIT
-    cd -- "$work" && mkdir -p lists/partial || exit
+    command -v apt-get >/dev/null && scratch=$(mktemp -d) || exit
+    trap 'rm -rf -- "$scratch"' EXIT
+    cd -- "$scratch" && mkdir -p lists/partial || exit
     # The system's hooks would refresh or clean the system's own caches.
     printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >apt.conf
-    apt=(apt-get -qq -c apt.conf -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o Acquire::Languages=none)
+    apt=(apt-get -qq -c apt.conf -o "Dir::State::lists=$scratch/lists" -o "Dir::Cache=$scratch" -o Acquire::Languages=none)
     # One broken third-party source fails the update, yet the package may still be found.
     "${apt[@]}" update
     "${apt[@]}" download python3-pip-whl && dpkg-deb --extract python3-pip-whl_*.deb . || exit
