@@ -14,7 +14,7 @@ node::main() {
     if [[ $sr_image ]]; then sr::hook container::wrap; fi
     # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
     set -m
-    SLURMRUN_NODE_TAG=$SLURMD_NODENAME "${sr_role[@]}" &
+    SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir "${sr_role[@]}" &
     child=$!
     set +m
     node::watch "$child" 2>/dev/null
@@ -55,7 +55,7 @@ node::leave() {
 # descendants, which may have overwritten theirs.
 node::processes() {
     local tagged
-    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME" /proc/[0-9]*/environ |
+    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir" /proc/[0-9]*/environ |
         xargs -r grep -lszxF "SLURM_JOB_ID=$SLURM_JOB_ID" | cut -d / -f 3 | tr '\n' ' ')
     [[ $tagged ]] || return 0
     cat /proc/[0-9]*/stat 2>/dev/null | awk -v tagged="$tagged" '

@@ -1,15 +1,21 @@
 """slurmrun's command line, run as a user would against a sandbox."""
 
+import contextlib
+import fcntl
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from pathlib import Path
 
 import yaml
+
+from support.relay import Relay
 
 
 def slurmrun(*arguments, status=0, **options):
@@ -18,7 +24,8 @@ def slurmrun(*arguments, status=0, **options):
     done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
     assert "Traceback" not in done.stderr or arguments[0] in ("launch", "resume", "wait"), done.stderr
     assert "slurmrun/cli/" not in done.stderr, done.stderr
-    assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert status is None or done.returncode in allowed, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 
 
@@ -79,6 +86,33 @@ class Lab:
         self.configure(host=None, ssh_config=None)
         self.env |= self.box.env()
 
+    @contextlib.contextmanager
+    def relayed(self, delay=0.0):
+        """Reach the sandbox through a relay that can be cut."""
+        with Relay(self.box.ssh_port, delay) as relay:
+            config = self.folder.parent / f"{self.folder.name}.ssh_config"
+            alias = f"[127.0.0.1]:{self.box.ssh_port}"
+            config.write_text(f"Port {relay.port}\nHostKeyAlias {alias}\n{self.box.ssh_config.read_text()}")
+            self.configure(ssh_config=str(config))
+            yield relay
+        self.configure(ssh_config=str(self.box.ssh_config))
+
+    def in_terminal(self, *arguments, typed=""):
+        """What a terminal shows when the command runs in it."""
+        ours, theirs = os.openpty()
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 30, 120, 0, 0))
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        process = subprocess.Popen(["setsid", "-wc", *command(*arguments)], env=self.env, cwd=self.folder, **streams)
+        os.close(theirs)
+        os.write(ours, typed.encode())
+        shown = b""
+        with contextlib.suppress(OSError):  # the end of a terminal's output
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+        os.close(ours)
+        assert process.wait() == 0, shown
+        return shown.decode()
+
     def wrap(self, name, text):
         """Put a script ahead of a command, for slurmrun and its jobs. In it, $real is Slurm's own."""
         executable(self.wrappers / name, f"real={self.box.bin / name}\n{text}")
@@ -120,7 +154,9 @@ class Lab:
 
     def all_logs(self, run):
         files = sorted(Path(run["dir"], "logs").rglob("*.log"))
-        return "".join(f"== {path.parent.name}/{path.name}\n{path.read_text(errors='replace')[-6000:]}" for path in files)
+        return "".join(
+            f"== {path.parent.name}/{path.name}\n{path.read_text(errors='replace')[-6000:]}" for path in files
+        )
 
     def await_log(self, run, text, seconds=120):
         def is_there():
