@@ -1,11 +1,15 @@
 """A plan as the text of its batch script."""
 
 import hashlib
+import os
 import posixpath
 import re
+import sys
+from contextlib import suppress
 
 import jinja2
 import msgspec
+from jinja2.bccache import Bucket
 
 from slurmrun import quoting
 from slurmrun.frameworks.base import Stage
@@ -16,9 +20,23 @@ from slurmrun.spec.kinds import is_cluster_path, split_mount
 from slurmrun.spec.values import to_json
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling is most of a render's time, so the result is kept as Python keeps its own: where that is possible."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            os.makedirs(self.directory, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 def render_script(plan: Plan) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
+        bytecode_cache=_CompiledTemplates(str(TEMPLATES / "__pycache__"), f"%s.{sys.implementation.cache_tag}.cache"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

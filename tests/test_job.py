@@ -119,5 +119,5 @@ def test_the_demo_trains_checkpoints_and_exports_a_model(lab):
     assert "resumed from step 60" in resumed.stderr and "exported step 70" in resumed.stderr
     assert "step=60 " not in resumed.stderr
     lab.cli("fetch", "last", "got")
-    load = "import transformers; print(transformers.AutoModelForCausalLM.from_pretrained('got/output/model').config.model_type)"
+    load = "import transformers as t; print(t.AutoModel.from_pretrained('got/output/model').config.model_type)"
     assert lab.slurm(sys.executable, "-c", load, cwd=lab.folder) == "qwen3\n"

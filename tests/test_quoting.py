@@ -60,7 +60,7 @@ def test_slurms_records_survive_empty_and_odd_fields(rows):
 
 def test_values_reach_a_job_unchanged(lab):
     values = [NASTY, *PIECES]
-    show = "import json, os, sys; json.dump([sys.argv[1:], dict(os.environ)], open(os.environ['SLURMRUN_OUTPUT_DIR'] + '/seen', 'w'))"
+    show = "import json, os, sys; json.dump([sys.argv[1:], dict(os.environ)], open('../output/seen', 'w'))"
     job = slurmrun.Job(
         argv=["python3", "-c", show, *values],
         name=NASTY,

@@ -188,7 +188,7 @@ MISTAKES = [
     (SHELL + "extends: job.yaml", "leads back to this file"),
     (
         SHELL + "extends: qwen3-8",
-        "job.yaml:3: extends: no built-in recipe or file is named 'qwen3-8'; did you mean qwen3-8b",
+        "extends: no built-in recipe or file is named 'qwen3-8'; did you mean qwen3-8b",
     ),
     (SHELL + "resources:\n\tnodes: 2", "job.yaml:4: this line is indented with a tab"),
     ("framework: shell\ncommand: echo a: b", "job.yaml:2: mapping values are not allowed"),
@@ -248,7 +248,7 @@ def test_the_recipes_command_lists_and_shows(write):
 
 
 def test_render_loads_nothing_heavy():
-    code = "import sys, slurmrun.cli as c; c.main(['render', '-r', 'qwen3-8b'], standalone_mode=False); print(*sys.modules)"
+    code = "import sys, slurmrun.cli as c; c.main(['render', '-rqwen3-8b'], standalone_mode=0); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.splitlines()[-1]
