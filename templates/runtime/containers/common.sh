@@ -8,6 +8,7 @@ container::find_image() {
         [[ -e $sr_image ]] || batch::fail "the image is missing: there is no $sr_image"
         return
     fi
+    sr_image=${sr_image#docker://}
     name=${sr_image##*/}
     name=${name//[^A-Za-z0-9._-]/-}
     name=${name:0:100}-$(uname -m)-$(sha256sum <<<"$sr_image" | cut -c 1-12).$(container::suffix)
@@ -17,13 +18,13 @@ container::find_image() {
 
 # On a compute node, so that the image has its architecture.
 container::import_once() {
-    local -r draft=${sr_image_file%/*}/draft-$SLURM_JOB_ID-${sr_image_file##*/}
+    local -r sr_draft=${sr_image_file%/*}/draft-$SLURM_JOB_ID-${sr_image_file##*/}
     sr::log "importing $sr_image into $sr_image_file"
-    mkdir -p -- "${draft%/*}" && rm -f -- "$draft"
-    if sr::run container::import_with_setup "${sr_image#docker://}" "$draft" && [[ -s $draft ]]; then
-        mv -- "$draft" "$sr_image_file"
+    mkdir -p -- "${sr_draft%/*}" && rm -f -- "$sr_draft"
+    if sr::run container::import_with_setup "$sr_image" "$sr_draft" && [[ -s $sr_draft ]]; then
+        mv -- "$sr_draft" "$sr_image_file"
     else
-        rm -f -- "$draft"
+        rm -f -- "$sr_draft"
         batch::fail "cannot import the image $sr_image"
     fi
 }
@@ -33,60 +34,89 @@ container::import_with_setup() {
     container::import "$@"
 }
 
+# container::pinned NAME SEPARATOR: not every runtime takes a tag beside a digest, so the tag goes.
+container::pinned() {
+    if [[ $1 =~ ^(.*[/#])?([^/#:@]+)(:[^/#@]+)?@(sha256:.*)$ ]]; then
+        echo "${BASH_REMATCH[1]}${BASH_REMATCH[2]}$2${BASH_REMATCH[4]}"
+    else
+        echo "$1"
+    fi
+}
+
 # Enroot 3 takes REGISTRY/NAME for a name on Docker Hub, and the part before @ for a user.
 container::enroot_reference() {
-    local name=$1
-    if [[ $name =~ ^(.*/)?([^/:@]+)(:[^/@]+)?@(sha256:.*)$ ]]; then
-        name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}:${BASH_REMATCH[4]}
-    fi
-    name=${name#docker.io/}
+    local name
+    name=$(container::pinned "${1#docker.io[/#]}" :)
     if [[ $name != *'#'* && $name == */* && (${name%%/*} == *[.:]* || $name == localhost/*) ]]; then
         name=${name%%/*}'#'${name#*/}
     fi
     echo "$name"
 }
 
-# Mounts a path at the same place, if it exists and the recipe has not put it, or something else, there.
+# container::add_mount PATH rw|ro|input: makes a path of the host visible at the same place, if it exists and the
+# recipe has not put something there. An input is writable unless it lies in one of the recipe's read-only mounts.
 container::add_mount() {
-    local mount source destination mode
+    local mount source destination mode around='' around_source around_mode
     [[ -e $1 ]] || return 0
     for mount in "${sr_mounts[@]}"; do
         IFS=: read -r source destination mode <<<"$mount"
         if [[ $destination == "$1" ]]; then return; fi
-        if [[ $source == "$destination" && $1 == "$source"/* && ($mode == rw || $2 == input) ]]; then
-            [[ $sr_tmp && $source == /tmp ]] || return 0
+        if [[ $1 == "$destination"/* ]] && ((${#destination} > ${#around})); then
+            around=$destination around_source=$source around_mode=$mode
         fi
     done
+    if [[ $around && $around_source == "$around" ]]; then
+        container::follow_link "$around" "$1" "$2" && return
+        if [[ $around_mode == rw || $2 != rw ]]; then return; fi
+    fi
     sr_mounts+=("$1:$1:${2/input/rw}")
+}
+
+# container::follow_link FOLDER PATH MODE: a link inside a mounted folder dangles unless its target is mounted too.
+container::follow_link() {
+    local step=$1 rest=${2#"$1"} name target
+    until [[ -L $step && $step != "$1" ]]; do
+        [[ $rest ]] || return 1
+        name=${rest#/} && name=${name%%/*}
+        step+=/$name rest=${rest#/"$name"}
+    done
+    target=$(readlink -- "$step")
+    [[ $target == /* ]] || target=${step%/*}/$target
+    container::add_mount "$(realpath -ms -- "$target$rest")" "$3"
 }
 
 # Leaves SOURCE:DESTINATION:MODE in sr_mounts, parents first.
 container::plan_mounts() {
     local path
     sr_tmp=''
-    if [[ $sr_private_tmp && " ${sr_mounts[*]}" != *:/tmp:* ]]; then sr_tmp=$1; fi
+    if [[ $sr_private_tmp && " ${sr_mounts[*]}" != *:/tmp:* ]]; then
+        sr_tmp=$1
+        sr_mounts+=("$sr_tmp:/tmp:rw")
+    fi
     for path in "$sr_workdir" "$sr_run_dir" "$sr_output" "$sr_code"; do container::add_mount "$path" rw; done
     # The files of a snapshot in Hugging Face's cache are links into the folder two levels up.
-    for path in "${sr_model%/snapshots/*}" "${sr_dataset%/snapshots/*}"; do
-        if [[ $path == "$sr_workdir"/* && $(realpath -m -- "$path") != "$(realpath -- "$sr_workdir")"/* ]]; then
-            path=$(realpath -m -- "$path")
-        fi
-        container::add_mount "$path" input
-    done
+    for path in "${sr_model%/snapshots/*}" "${sr_dataset%/snapshots/*}"; do container::add_mount "$path" input; done
+    # Many sites give each job a TMPDIR, and the variable follows it into the container.
+    if [[ $TMPDIR == /?* && ${TMPDIR%/} != /tmp && $TMPDIR != *[,:]* ]]; then container::add_mount "${TMPDIR%/}" rw; fi
     sr::hook accelerator::container_settings
-    if [[ $sr_tmp ]]; then sr_mounts+=("$sr_tmp:/tmp:rw"); fi
     mapfile -t sr_mounts < <(printf '%s\n' "${sr_mounts[@]}" | LC_ALL=C sort -s -t : -k 2,2)
 }
 
 container::scratch() { echo "/tmp/slurmrun-$UID-$SLURM_JOB_ID-$sr_port${1:+-$1}"; }
 
-# A /tmp of the job's own, with mount points for whatever else is mounted under it.
-container::make_tmp() {
-    local mount source destination
-    [[ $sr_tmp ]] || return 0
-    mkdir -m 700 -- "$sr_tmp" 2>/dev/null || [[ -O $sr_tmp ]] || sr::die "cannot make $sr_tmp"
+# On each node, after host_setup, which may make a source. A private /tmp needs mount points for what lies under it.
+container::prepare_mounts() {
+    local mount source destination point
+    if [[ $sr_tmp ]]; then
+        mkdir -m 700 -- "$sr_tmp" 2>/dev/null || [[ -O $sr_tmp && ! -L $sr_tmp ]] || sr::die "cannot make $sr_tmp"
+    fi
     for mount in "${sr_mounts[@]}"; do
         IFS=: read -r source destination _ <<<"$mount"
-        if [[ $destination == /tmp/* && -d $source ]]; then mkdir -p -- "$sr_tmp${destination#/tmp}"; fi
+        sr::need_path "$source" 'source of a mount'
+        [[ $sr_tmp && $destination == /tmp/* ]] || continue
+        point=$sr_tmp${destination#/tmp}
+        if [[ -d $source ]]; then mkdir -p -- "$point"; else mkdir -p -- "${point%/*}" && : >>"$point"; fi
     done
 }
+
+container::remove_tmp() { if [[ $sr_tmp ]]; then rm -rf -- "$sr_tmp"; fi; }

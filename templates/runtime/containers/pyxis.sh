@@ -13,16 +13,19 @@ container::import() {
 # Pyxis starts the task inside the container, so the host's part is a step of its own. srun passes on the
 # environment that host_setup makes here. This runs in a subshell.
 container::srun() {
-    local -r count=$1
-    local mounts status
-    shift
+    local count mounts status
     trap 'sr_stopping=yes' TERM
-    job::host_setup
+    job::host_setup >>"$sr_logs/$sr_stage.0.log" 2>&1
+    count=$1
+    shift
     container::plan_mounts "$(container::scratch)"
+    trap container::remove_tmp EXIT
+    container::prepare_mounts 2>>"$sr_logs/$sr_stage.0.log"
     if [[ $sr_tmp || $sr_has_host_setup ]]; then pyxis::on_hosts "$count" prepare || return; fi
     mounts=$(IFS=, && echo "${sr_mounts[*]/%:rw/}")
     export NVIDIA_VISIBLE_DEVICES=void NVIDIA_DRIVER_CAPABILITIES=compute,utility
     if [[ $sr_wants_gpus ]]; then NVIDIA_VISIBLE_DEVICES=all; fi
+    [[ -z $sr_stopping ]] || return
     sr::srun "$count" --container-image="$sr_image_file" --container-mounts="$mounts" --container-writable \
         --no-container-entrypoint \
         --container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES,CUDA_VISIBLE_DEVICES "$@"
@@ -32,16 +35,14 @@ container::srun() {
 }
 
 pyxis::on_hosts() {
+    local -r log=$sr_logs/$sr_stage
     sr::role_command pyxis
-    sr::srun "$1" "${sr_role[@]}" "sr_task=$2" "sr_set_up_on=$SLURMD_NODENAME"
+    sr::srun "$1" --open-mode=append --output="${log//%/%%}.%t.log" "${sr_role[@]}" \
+        "sr_task=$2" "sr_set_up_on=$SLURMD_NODENAME"
 }
 
 pyxis::main() {
+    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then job::host_setup; fi
     container::plan_mounts "$(container::scratch)"
-    if [[ $sr_task == tidy ]]; then
-        rm -rf -- "$sr_tmp"
-    else
-        [[ $SLURMD_NODENAME == "$sr_set_up_on" ]] || job::host_setup
-        container::make_tmp
-    fi
+    if [[ $sr_task == prepare ]]; then container::prepare_mounts; else container::remove_tmp; fi
 }
