@@ -37,8 +37,10 @@ def workload(resolved: Resolved) -> Workload:
     given = {key.lstrip("+~") for key in recipe.args}
     derived = {key: value for key, value in _derived_args(resolved).items() if key not in given}
     prepares = not derived.keys().isdisjoint(_DATA_KEYS)
-    own_image = not (resolved.origins.get(("image",)) and (recipe.image or "").startswith("verlai/verl:"))
-    installs = None if own_image or resolved.cluster.profile.container == "none" else RELEASE
+    # Whatever its name: a cluster without internet has verl's image as a file.
+    in_image = recipe.image and resolved.cluster.profile.container != "none"
+    installs = RELEASE if in_image and resolved.accelerator == "nvidia" else None
+    checks = {"prepares": prepares, "model": "actor_rollout_ref.model.path" in derived, "saves": _saves(resolved)}
     stages = [
         Stage("data", "verl", shared_inputs=["sr_dataset"], arguments=flags(stage_args(resolved, "data"))),
         Stage(
@@ -47,7 +49,7 @@ def workload(resolved: Resolved) -> Workload:
             all_nodes=True,
             command=recipe.command.strip() if recipe.command else None,
             arguments=overrides(derived | recipe.args),
-            values={"prepares": prepares, "model": "actor_rollout_ref.model.path" in derived, "installs": installs},
+            values=checks | {"installs": installs},
         ),
         Stage("export", "verl", arguments=flags(stage_args(resolved, "export")), values={"installs": installs}),
     ]
@@ -60,6 +62,13 @@ def workload(resolved: Resolved) -> Workload:
         uses_ray=True,
         tracker="latest_checkpointed_iteration.txt",
     )
+
+
+def _saves(resolved: Resolved) -> bool:
+    """Whether training that ends well must have left a checkpoint."""
+    args = {key.lstrip("+"): str(value).lower() for key, value in resolved.recipe.args.items()}
+    interval = args.get("trainer.save_freq", "1")
+    return args.get("trainer.val_only") != "true" and interval.isdigit() and int(interval) > 0
 
 
 def _derived_args(resolved: Resolved) -> dict[str, Any]:

@@ -16,7 +16,7 @@ mindspeed::find_raw_data() {
 mindspeed::check_data() {
     local file
     for file in "$sr_shared_data"/data_packed_{input_ids,attention_mask,labels}_document.{bin,idx}; do
-        [[ -e $file ]] || sr::die "preprocess_data.py ended well, but did not write $file"
+        [[ -s $file ]] || sr::die "preprocess_data.py ended well, but wrote nothing to $file"
     done
     rm -rf -- "$sr_shared_data/scratch"
 }
@@ -24,7 +24,7 @@ mindspeed::check_data() {
 # Given a folder without a tracker, MindSpeed trains on random weights.
 mindspeed::check_weights() {
     [[ -s $1/$sr_tracker ]] || sr::die "$1 holds no Megatron checkpoint: $sr_tracker is missing"
-    [[ $(find -L "$1" -mindepth 2 -type f -print -quit) ]] || sr::die "$1 has a tracker file but no weights"
+    [[ $(find -L "$1" -mindepth 2 -type f -size +0 -print -quit) ]] || sr::die "$1 has a tracker file but no weights"
 }
 
 # mindspeed::choose_start BASE_WEIGHTS RESUME_FLAG...

@@ -1,11 +1,14 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # ---- Hugging Face models, going in and coming out.
 
-models::has_weights() { [[ -s $1/config.json && $(find -L "$1" -maxdepth 1 -size +0 \( -name '*.safetensors' -o -name '*.bin' \)) ]]; }
+models::has_weights() {
+    [[ -s $1/config.json && $(find -L "$1" -maxdepth 1 -size +0 \( -name '*.safetensors' -o -name '*.bin' \)) ]]
+}
 
 models::need_weights() {
     sr::need_path "$sr_model" model
     [[ -e $sr_model/config.json ]] || sr::die "$sr_model has no config.json, so it is not a Hugging Face model"
+    models::has_weights "$sr_model" || sr::die "$sr_model has no weights (*.safetensors or *.bin); is its download whole?"
 }
 
 models::begin_export() {

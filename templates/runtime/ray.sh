@@ -10,12 +10,14 @@ ray::run() {
     # One idle worker for each CPU, all importing from shared storage at once, only slows the start.
     export RAY_prestart_worker_first_driver=${RAY_prestart_worker_first_driver:-0}
     export RAY_enable_worker_prestart=${RAY_enable_worker_prestart:-0}
-    # Short, because socket paths under it are limited to 107 bytes.
+    # Ray's processes would write their titles over their environment, by which they are found at the end.
+    export SPT_NOENV=1
+    # Short, as socket paths are limited to 107 bytes. Ray opens its own folder to all, so that lies inside ours.
     sr_ray_prefix=/tmp/ray-$sr_port-$SLURM_JOB_ID
     mkdir -m 700 -- "$sr_ray_prefix-$sr_rank" || return
     trap ray::stop EXIT
     sr_worker_ports=$(sr::free_ports 10002 19999 999 $((SLURM_JOB_ID * sr_node_count + sr_rank)))
-    sr_ray_flags=(--node-ip-address="$sr_address" --num-cpus="$sr_node_cpus" --temp-dir="$sr_ray_prefix-$sr_rank"
+    sr_ray_flags=(--node-ip-address="$sr_address" --num-cpus="$sr_node_cpus" --temp-dir="$sr_ray_prefix-$sr_rank/r"
         --min-worker-port="$sr_worker_ports" --max-worker-port=$((sr_worker_ports + 998))
         --dashboard-agent-listen-port=0 --disable-usage-stats --block)
     case $sr_ray_resource in
@@ -28,24 +30,12 @@ ray::run() {
 
 ray::head() {
     local sr_status
-    env -u RAY_ADDRESS ray start --head --port="${RAY_ADDRESS##*:}" --include-dashboard=false "${sr_ray_flags[@]}" \
-        >"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
-    sr_ray=$!
+    # Where it finds grpc, as in verl's images, Ray starts a server on port 10001, and two heads would collide.
+    if python3 -c 'import grpc' 2>/dev/null; then sr_ray_flags+=(--ray-client-server-port=$((sr_port + 2))); fi
+    ray::start --head --port="${RAY_ADDRESS##*:}" --include-dashboard=false
     ray::await_head
-    timeout "$sr_ray_timeout" python3 - "$sr_node_count" "${sr_ray_resource:-CPU}" $((sr_node_count * sr_devices)) <<'END' ||
-import sys, time, ray
-
-nodes, resource, devices = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-while not ray.is_initialized():
-    try:
-        ray.init(logging_level="ERROR", log_to_driver=False)
-    except ConnectionError:
-        time.sleep(1)
-while sum(node["Alive"] for node in ray.nodes()) < nodes or ray.cluster_resources().get(resource, 0) < devices:
-    time.sleep(0.25)
-print(f"slurmrun: Ray has {nodes} nodes and {ray.cluster_resources()[resource]:g} {resource}")
-END
-        ray::die "Ray did not get its $sr_node_count nodes and their devices within $sr_ray_timeout s"
+    ray::await_nodes
+    echo joined >>"$sr_board"
     "$@"
     sr_status=$?
     if ((sr_status)); then sr::create "$sr_notes/$sr_stage.failure" "0 $sr_status"; fi
@@ -54,14 +44,53 @@ END
 }
 
 ray::worker() {
+    local starts=0 news
     ray::await_head
-    ray start --address="$RAY_ADDRESS" "${sr_ray_flags[@]}" >"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
-    sr_ray=$!
-    # Opening a file that exists is the one read that NFS never answers from a stale cache.
-    until read -r _ <"$sr_board"; do
-        kill -0 "$sr_ray" 2>/dev/null || read -r _ <"$sr_board" || ray::die "Ray stopped on $SLURMD_NODENAME"
+    while :; do
+        # Opening a file that exists is the one read that NFS never answers from a stale cache.
+        if kill -0 "$sr_ray" 2>/dev/null; then
+            [[ $(<"$sr_board") != *finished ]] || return 0
+        else
+            news=$(<"$sr_board")
+            [[ $news != *finished ]] || return 0
+            # The head's port opens before the head can take a node.
+            if [[ $news ]] || ((++starts > 3)); then ray::die "Ray stopped on $SLURMD_NODENAME"; fi
+            ray::start --address="$RAY_ADDRESS"
+        fi
         sleep 1
     done
+}
+
+ray::start() {
+    env -u RAY_ADDRESS SLURMRUN_RAY="$sr_ray_prefix-$sr_rank" ray start "$@" "${sr_ray_flags[@]}" \
+        >>"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
+    sr_ray=$!
+}
+
+ray::await_nodes() {
+    local -r deadline=$((SECONDS + sr_ray_timeout))
+    local counter
+    python3 - "$sr_node_count" "${sr_ray_resource:-CPU}" $((sr_node_count * sr_devices)) <<'END' &
+import sys, time, ray
+
+nodes, resource, devices = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+while not ray.is_initialized():
+    try:
+        ray.init(logging_level="ERROR", log_to_driver=False)
+    except ConnectionError:
+        time.sleep(1)
+while sum(node["Alive"] for node in ray.nodes()) < nodes or ray.cluster_resources().get(resource, 0) < max(devices, 1):
+    time.sleep(0.25)
+print(f"slurmrun: Ray has {nodes} nodes and {ray.cluster_resources()[resource]:g} {resource}")
+END
+    counter=$!
+    while kill -0 "$counter" 2>/dev/null; do
+        kill -0 "$sr_ray" 2>/dev/null || ray::die "Ray's head stopped before its nodes had joined"
+        ((SECONDS < deadline)) ||
+            ray::die "Ray did not get its $sr_node_count nodes and their devices within $sr_ray_timeout s"
+        sleep 0.2
+    done
+    wait "$counter" || ray::die "python3 could not ask Ray for its nodes; is it the Python that Ray is installed in?"
 }
 
 ray::await_head() {
@@ -78,14 +107,19 @@ ray::die() {
     sr::die "$1"
 }
 
-# Not `ray stop`, which ends every Ray on the host. What outlives this is ended by the node's role.
+# Not `ray stop`, which ends every Ray on the host, nor TERM, after which Ray drains for longer than Slurm may wait.
 ray::stop() {
-    local folder=$sr_ray_prefix-$sr_rank
+    local folder=$sr_ray_prefix-$sr_rank pid
+    trap '' TERM INT HUP
+    disown -a
+    grep -lszxF "SLURMRUN_RAY=$folder" /proc/[0-9]*/environ | cut -d / -f 3 |
+        while read -r pid; do kill -KILL "$pid"; done 2>/dev/null
     # An older Ray makes its workers use the head's path.
-    [[ -e $folder/session_latest ]] || { rmdir -- "$folder" && folder=$sr_ray_prefix-0; } 2>/dev/null
-    tar -C "$folder/session_latest" -czf "$sr_logs/ray-logs.$sr_rank.tar.gz" logs 2>/dev/null
-    kill "$sr_ray" 2>/dev/null
+    if rmdir -- "$folder" 2>/dev/null; then folder=$sr_ray_prefix-0; fi
     echo "$folder" >"$sr_notes/litter.$sr_rank"
+    [[ ! -e $folder/r/session_latest ]] ||
+        tar -C "$folder/r/session_latest" -czf "$sr_logs/ray-logs.$sr_rank.tar.gz" logs 2>/dev/null
+    rm -rf -- "$folder"
 }
 
 # On the first node, before any Ray starts.

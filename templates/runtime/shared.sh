@@ -11,11 +11,19 @@ shared::locate() {
         if [[ ! -e $sr_workdir/cache/$name-$key/.done ]]; then
             key=$({
                 printf '%s\n' "$sr_key" "${sr_inputs[@]}"
-                find -L "${sr_inputs[@]}" -name '.?*' -prune -o -type f -printf '%p %s %T@\n' 2>/dev/null | LC_ALL=C sort
+                shared::list_inputs | LC_ALL=C sort
             } | sha256sum | cut -c 1-16)
             echo "$key" | sr::publish "$pin"
         fi
         printf -v "sr_shared_$name" %s "$sr_workdir/cache/$name-$key"
+    done
+}
+
+# Hidden files are a downloader's or git's, and change when the content does not.
+shared::list_inputs() {
+    local path
+    for path in "${sr_inputs[@]}"; do
+        find -L "$path" -name '.?*' ! -samefile "$path" -prune -o -type f -printf '%p %s %T@\n' 2>/dev/null
     done
 }
 

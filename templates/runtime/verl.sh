@@ -3,12 +3,12 @@
 
 # A path as Hydra reads it unchanged.
 hydra::text() {
-    local text=$1 quote=\' dollar=\$\{
+    local text=$1
     if [[ $text =~ ^[A-Za-z0-9_./-]+$ && $text != *[![:ascii:]]* ]]; then
         printf %s "$text"
     else
-        text=${text//$quote/\\$quote}
-        printf "'%s'" "${text//$dollar/\\$dollar}"
+        # For OmegaConf, then for Hydra. To both, a backslash is special only in a run that ends at what they escape.
+        printf "'%s'" "$(sed -E -e 's/(\\*)\$\{/\1\1\\${/g' -e "s/(\\\\*)'/\\1\\1\\\\'/g" -e '$s/\\+$/&&/' <<<"$text")"
     fi
 }
 
@@ -17,6 +17,12 @@ verl::train() {
     # verl reserves CPUs in Ray's books, and waits for ever when too few are there.
     if ((sr_node_cpus < 5 * sr_devices + 10)); then sr_node_cpus=$((5 * sr_devices + 10)); fi
     ray::run "$@"
+}
+
+# verl always saves its last step, so it took none.
+verl::check_trained() {
+    ((sr_rank > 0)) || [[ $(checkpoints::latest) ]] ||
+        sr::die 'training ended with status 0 but saved nothing; has the data fewer rows than data.train_batch_size?'
 }
 
 verl::export() {

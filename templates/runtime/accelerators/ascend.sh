@@ -33,7 +33,8 @@ accelerator::environment() {
     read -ra sr_ids <<<"$sr_device_ids"
     if [[ ${sr_ids[sr_rank]#-} ]]; then export ASCEND_RT_VISIBLE_DEVICES=${sr_ids[sr_rank]}; fi
     if [[ $sr_interface ]]; then export HCCL_SOCKET_IFNAME=${HCCL_SOCKET_IFNAME:-=$sr_interface}; fi
-    export ASCEND_PROCESS_LOG_PATH=$sr_logs/ascend.$sr_rank PATH=$PATH:/usr/local/sbin
+    export ASCEND_PROCESS_LOG_PATH=$sr_logs/ascend.$sr_rank PATH=$PATH:/usr/local/bin:/usr/local/sbin
+    command -v npu-smi >/dev/null || sr::log "warning: $SLURMD_NODENAME has no npu-smi"
 }
 
 # Sources the first of these that exists, with no arguments, since the scripts parse theirs.
@@ -48,11 +49,6 @@ ascend::source() {
         return 0
     done
     return 1
-}
-
-accelerator::check() {
-    PATH=$PATH:/usr/local/bin:/usr/local/sbin command -v npu-smi >/dev/null ||
-        sr::log "warning: $SLURMD_NODENAME has no npu-smi"
 }
 
 # The driver only: all of /usr/local/Ascend would hide the image's CANN.

@@ -5,9 +5,6 @@ accelerator::environment() {
     sr_ray_resource=GPU
     # Slurm sets AMD's variables too unless told the vendor, and verl aborts when it sees them.
     unset ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES
-}
-
-accelerator::check() {
     command -v nvidia-smi >/dev/null || sr::log "warning: $SLURMD_NODENAME has no nvidia-smi"
 }
 
