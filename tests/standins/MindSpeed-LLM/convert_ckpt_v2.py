@@ -1,0 +1,21 @@
+"""Stands in for MindSpeed-LLM's converter, in both directions."""
+
+from pathlib import Path
+
+import layout
+import standin
+
+source, target = Path(standin.flag("--load-dir")), Path(standin.flag("--save-dir"))
+if standin.flag("--load-model-type") == "hf":
+    standin.record("convert")
+    standin.write(target / standin.TRACKER, "1")  # before the weights, as the real one does
+    standin.misbehave("convert")
+    sizes = [standin.flag(f"--target-{kind}-parallel-size") for kind in ("tensor", "pipeline", "expert")]
+    for folder in layout.shards(target, 1, *sizes):
+        standin.write(folder / "model_optim_rng.pt", "0")
+else:
+    standin.record("export")
+    shard = next(source.glob(f"iter_{standin.latest(source):07}/*/model_optim_rng.pt"))
+    standin.write_model(target)
+    standin.misbehave("export")
+    standin.write_model(target, shard.read_text())

@@ -1,0 +1,67 @@
+"""What the stand-ins share: recording a call, misbehaving on request, and a token Hugging Face model."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+TRACKER = "latest_checkpointed_iteration.txt"
+DESK = Path(os.environ["STANDIN_DESK"])
+RUN = Path(os.environ["SLURMRUN_RUN_DIR"]).name
+ATTEMPT = int(os.environ["SLURMRUN_ATTEMPT"])
+NODE = int(os.environ["SLURMRUN_NODE_RANK"])
+FAULT = json.loads(os.environ.get("STANDIN_FAULT", "null"))
+
+
+def record(stage, **seen):
+    env = {name: value for name, value in os.environ.items() if name != "RAY_AUTH_TOKEN"}
+    call = {"stage": stage, "run": RUN, "attempt": ATTEMPT, "node": NODE, "argv": sys.argv[1:], "env": env}
+    draft = DESK / f"{time.time_ns()}-{NODE}.draft"
+    draft.write_text(json.dumps(call | {"cwd": os.getcwd(), "seen": seen}))
+    draft.rename(draft.with_suffix(".json"))
+
+
+def flag(name):
+    return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else None
+
+
+def is_due(stage, step=None):
+    if not FAULT or (FAULT["stage"], FAULT["step"]) != (stage, step):
+        return False
+    return FAULT["attempts"] is None or ATTEMPT in FAULT["attempts"]
+
+
+def misbehave(stage, step=None):
+    if not is_due(stage, step):
+        return
+    if FAULT["kind"] == "quit":
+        sys.exit(0)
+    if FAULT["kind"] == "crash" and FAULT["node"] == NODE:
+        print(FAULT["message"], file=sys.stderr)
+        sys.exit(FAULT["status"])
+    # The peers of a node that crashed hang too, as they would in a collective.
+    print("stand-in: hanging")
+    while not (DESK / "released").exists():
+        time.sleep(0.1)
+
+
+def pause():
+    time.sleep(float(os.environ.get("STANDIN_STEP_SECONDS", 0)))
+
+
+def write(path, text="stand-in"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def write_model(folder, step=None):
+    """With no step, there are no weights. The weights hold the step that they are from."""
+    write(folder / "config.json", "{}")
+    write(folder / "tokenizer.json", "{}")
+    if step is not None:
+        write(folder / "model.safetensors", str(step))
+
+
+def latest(folder):
+    return int((folder / TRACKER).read_text()) if (folder / TRACKER).exists() else None

@@ -1,0 +1,93 @@
+"""The built-in recipes on a sandbox. Slurm, Ray, torchrun and verl's data preparation are real; tests/standins
+replaces the trainers and converters. The exported model.safetensors holds the number of its step."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+from support import needs, raw_datasets
+
+VERL = [
+    (f"{model}/verl-grpo", accelerator)
+    for model in ("qwen3-8b", "qwen3-30b-a3b", "qwen2.5-vl-32b")
+    for accelerator in ("ascend", "nvidia")
+]
+MINDSPEED = [(f"{model}/mindspeed-sft", "ascend") for model in ("qwen3-8b", "qwen3-30b-a3b", "qwen3-32b")]
+PAIRS = VERL + MINDSPEED
+_MODELS = ("Qwen3-8B", "Qwen3-30B-A3B", "Qwen3-32B", "Qwen2.5-VL-32B-Instruct")
+
+
+def need_ray():
+    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
+        needs.missing("a network of its own for Ray (run scripts/isolated pytest)")
+    needs.modules("ray")
+
+
+def fault(stage, kind, *, step=None, attempts=(0,), node=0, status=3, message="stand-in: crashed"):
+    """A recipe's `env` that makes a stage's stand-in `crash`, `quit` with status 0, or `hang` until release().
+
+    It strikes midway: after a conversion's tracker or an export's config.json, and at a step that saves, between the
+    checkpoint and its tracker. Training with no step fails at its start. attempts=None is every attempt.
+    verl's driver is on node 0 only. STANDIN_STEP_SECONDS, also in `env`, slows each step down.
+    """
+    assert kind in ("crash", "quit", "hang")
+    what = {"stage": stage, "kind": kind, "step": step, "attempts": attempts}
+    return {"STANDIN_FAULT": json.dumps(what | {"node": node, "status": status, "message": message})}
+
+
+def checkpoints(run):
+    return sorted(path.name for path in Path(run["output"], "checkpoints").iterdir() if path.is_dir())
+
+
+def exported_step(run):
+    return int(Path(run["output"], "model/model.safetensors").read_text())
+
+
+class StandIns:
+    """Gives a lab the stand-ins, token models and raw data. Change the lab's workdir first, if at all."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        self.desk = lab.shared / "desk"
+        self.desk.mkdir()
+        self.desk.chmod(0o777)
+        self.programs = Path(shutil.copytree(Path(__file__).parents[1] / "standins", lab.shared / "standins"))
+        self.models, self.datasets = lab.workdir / "models", lab.workdir / "datasets"
+        for name in _MODELS:
+            (self.models / "Qwen" / name).mkdir(parents=True)
+            (self.models / "Qwen" / name / "config.json").write_text("{}")
+            (self.models / "Qwen" / name / "model.safetensors").write_text("0")
+        raw_datasets.write_gsm8k(self.datasets / "gsm8k")
+        raw_datasets.write_geometry3k(self.datasets / "geometry3k")
+        rows = [{"instruction": "Add these.", "input": "2, 3", "output": "5"}]
+        raw_datasets.write_parquet(self.datasets / "alpaca/data/train-00000-of-00001.parquet", rows)
+        env = {"PYTHONPATH": str(self.programs), "STANDIN_DESK": str(self.desk)}
+        lab.configure(env=lab.profile.get("env", {}) | env)
+
+    def launch(self, recipe, *options, accelerator="ascend", **keys):
+        """Launch a built-in recipe, by its full name, with these keys on top."""
+        keys.setdefault("name", recipe.split("/")[0])
+        if "mindspeed" in recipe:
+            needs.modules("torch")
+            keys.setdefault("framework_dir", str(self.programs / "MindSpeed-LLM"))
+        else:
+            need_ray()
+            needs.modules("datasets", "hydra")
+        return self.lab.launch(None, "--accelerator", accelerator, *options, extends=recipe, **keys)
+
+    def run(self, recipe, *options, state="succeeded", **keys):
+        return self.lab.wait(self.launch(recipe, *options, **keys), state)
+
+    def resume(self, run, *options, state="succeeded"):
+        self.lab.cli("resume", run["id"], *options)
+        return self.lab.wait(run, state)
+
+    def release(self):
+        (self.desk / "released").touch()
+
+    def calls(self, stage=None, run=None):
+        """Oldest first, one a node: stage, run, attempt, node, argv, env, cwd, and what the stand-in has `seen`."""
+        calls = [SimpleNamespace(**json.loads(path.read_text())) for path in sorted(self.desk.glob("*.json"))]
+        return [call for call in calls if stage in (None, call.stage) and (run is None or run["id"] == call.run)]

@@ -1,0 +1,92 @@
+"""The scripts of the built-in recipes, as text. UPDATE_GOLDEN=1 rewrites the stored copies."""
+
+import functools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import needs
+from support.lab import slurmrun
+from support.standins import PAIRS
+
+from slurmrun.home import TEMPLATES
+
+GOLDEN = Path(__file__).parent / "golden"
+each_pair = pytest.mark.parametrize(("recipe", "accelerator"), PAIRS)
+
+
+@functools.cache
+def render(recipe, accelerator, seed="1"):
+    env = os.environ | {"PYTHONHASHSEED": seed}
+    return slurmrun("render", "--recipe", recipe, "--accelerator", accelerator, env=env).stdout
+
+
+def golden(recipe, accelerator):
+    return GOLDEN / f"{recipe.replace('/', '.')}.{accelerator}.sbatch"
+
+
+def split(script):
+    start = script.index("\n# ---- ")
+    return script[:start], script[start:]
+
+
+@each_pair
+def test_the_same_bytes_each_time(recipe, accelerator):
+    assert render(recipe, accelerator, "1") == render(recipe, accelerator, "2")
+
+
+@each_pair
+def test_shellcheck_has_no_complaint(recipe, accelerator):
+    argv = [needs.program("shellcheck"), "-"]
+    done = subprocess.run(argv, input=render(recipe, accelerator), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@each_pair
+def test_the_job_is_as_stored(recipe, accelerator):
+    job, _ = split(render(recipe, accelerator))
+    if os.environ.get("UPDATE_GOLDEN") == "1":
+        golden(recipe, accelerator).write_text(job, "utf-8")
+    assert job == golden(recipe, accelerator).read_text("utf-8"), "if the change is meant, run with UPDATE_GOLDEN=1"
+
+
+def test_every_stored_copy_is_compared():
+    assert set(GOLDEN.glob("*.sbatch")) == {golden(*pair) for pair in PAIRS}
+
+
+@each_pair
+def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
+    _, rest = split(render(recipe, accelerator))
+    included = set()
+    for path in (TEMPLATES / "runtime").rglob("*.sh"):
+        text = re.sub(r"\A(# shellcheck .*\n)+", "", path.read_text("utf-8"))
+        if text in rest:
+            included.add(path.stem)
+            rest = rest.replace(text, "", 1)
+    code = [line for line in rest.splitlines() if line and not line.startswith("#")]
+    assert [line.split()[0] for line in code] == ["job::record()", "printf", "}", "sr::main"]
+    assert included & {"ascend", "nvidia"} == {accelerator}
+    assert included & {"verl", "ray", "mindspeed"} == ({"verl", "ray"} if "verl" in recipe else {"mindspeed"})
+
+
+def test_mindspeed_on_nvidia_says_why_not():
+    done = slurmrun("render", "-r", "qwen3-8b", "--framework", "mindspeed-llm", "--accelerator", "nvidia", status=2)
+    assert "torch_npu" in done.stderr and "verl" in done.stderr
+    assert done.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("recipe", "setting", "advice"),
+    [
+        ("qwen3-8b", "args.trainer.nnodes=4", "resources.nodes"),
+        ("qwen3-8b", "args.++trainer.default_local_dir=/x", "`output`"),
+        ("qwen3-8b", "args.+ray_kwargs.ray_init.num_cpus=4", "resources.cpus"),
+        ("qwen3-32b", "args.finetune=true", "first start"),
+        ("qwen3-32b", "args.--finetune=true", "first start"),
+        ("qwen3-32b", "args.no-save-optim=true", "cannot be resumed"),
+    ],
+)
+def test_arguments_that_would_break_the_run_are_refused(recipe, setting, advice):
+    assert advice in slurmrun("render", "--recipe", recipe, "--set", setting, status=2).stderr
