@@ -49,7 +49,8 @@ def site(runtime, request, own_lab, tmp_path):
     if runtime == "pyxis":
         (tmp_path / "plugstack.conf").write_text(f"required {pyxis_plugin()} runtime_path={tmp_path}/pyxis\n")
         with own_lab(slurm_conf={"PlugStackConfig": tmp_path / "plugstack.conf"}) as lab:
-            lab.configure(container=runtime, host_setup=None)
+            # The nodes share this machine, so enroot.conf must give each its own ENROOT_DATA_PATH under this.
+            lab.configure(container=runtime, host_setup=[f"export XDG_DATA_HOME={tmp_path}/data"])
             yield lab
     else:
         lab = request.getfixturevalue("lab")
@@ -87,7 +88,9 @@ def values(words, option):
     return [words[index + 1] for index, word in enumerate(words) if word == option]
 
 
-def test_the_jobs_environment_wins_over_the_images_on_both_nodes(site, image):
+def test_the_jobs_environment_wins_over_the_images_on_both_nodes(site, image, runtime):
+    if runtime != "apptainer":  # Enroot's hook for NVIDIA fails without a driver, and Slurm sets the variable anyway.
+        site.configure(accelerator="ascend", gres="gpu")
     names = "IMAGE_NAME MASTER_PORT CUDA_VISIBLE_DEVICES GREETING TOKEN FROM_SETUP SLURM_JOB_ID"
     run = site.run(
         f'for name in {names}; do printf "%s\\0" "${{!name}}"; done >seen.$SLURMRUN_NODE_RANK; cat /image/name',
@@ -169,7 +172,7 @@ def test_one_nodes_exit_status_comes_through_and_stops_the_other(site, image):
 def cancelled(site, image, command):
     ready = "touch ready.$SLURMRUN_NODE_RANK; while :; do sleep 0.1; done"
     run = site.launch(f"{command}\n{ready}", image=image, resources={"nodes": 2})
-    until(lambda: len(list(Path(run["output"]).glob("ready.*"))) == 2)
+    until(lambda: len(list(Path(run["output"]).glob("ready.*"))) == 2 or not site.queue())
     site.cli("cancel", run["id"])
     return site.wait(run, "cancelled")
 
@@ -179,9 +182,9 @@ def test_cancel_leaves_no_process(site, image):
     site.assert_nothing_runs()
 
 
-def test_a_cancelled_job_has_time_to_save(site, image):
-    # Slurm's TERM also ends the FUSE daemon that serves a .sif, so the image must be unpacked for this.
-    on_hosts(site, f"export APPTAINER_UNSQUASH=1 APPTAINER_TMPDIR={site.shared}")
+def test_a_cancelled_job_has_time_to_save(site, image, runtime):
+    if runtime == "apptainer":  # Slurm's TERM also ends the FUSE daemon that serves a .sif. A folder needs none.
+        image = str(Path(image).with_suffix(".root"))
     save = 'trap "" TERM; sleep 1; cat /image/name >saved.$SLURMRUN_NODE_RANK; exit'
     run = cancelled(site, image, f"trap '{save}' TERM")
     site.assert_nothing_runs()

@@ -15,7 +15,7 @@ ENVIRONMENT = {"PATH": "/image/bin", "MASTER_PORT": "111", "CUDA_VISIBLE_DEVICES
 
 
 def build(runtime, folder, name):
-    """An image in the runtime's format, in which /image/name holds the name."""
+    """An image in the runtime's format, in which /image/name holds the name. NAME.root beside it is its tree."""
     root = _root(folder / f"{name}.root", name)
     variables = {**ENVIRONMENT, "IMAGE_NAME": name}
     if runtime == "apptainer":
