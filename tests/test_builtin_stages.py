@@ -194,7 +194,6 @@ def test_a_missing_input_is_named(site, gone, complaint):
     assert site.calls("convert") == []
 
 
-@pytest.mark.xfail(strict=True, reason="training forgets only the later stages that this submission selects")
 def test_the_model_of_an_earlier_export_does_not_outlive_more_training(site):
     run = site.run(MINDSPEED, *TWO_DEVICES, args={"train-iters": 10})
     site.resume(run, "--only", "train", "--set", "args.train-iters=20")

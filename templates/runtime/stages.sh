@@ -11,20 +11,12 @@ stages::run_all() {
             sr::log "stage $sr_stage: already done"
         else
             # What follows training was made from the old weights.
-            if [[ $sr_stage == train ]]; then stages::forget_from_train; fi
+            if [[ $sr_stage == train ]]; then (cd -- "$sr_state" && rm -f -- "${sr_from_train[@]/#/done.}"); fi
             stages::run_own
         fi && continue
         [[ $sr_optional && -z $sr_stopping ]] || return 1
         sr::log "stage $sr_stage is optional, so the run goes on"
         sr_reason='' sr_exit_code=''
-    done
-}
-
-stages::forget_from_train() {
-    local name seen=''
-    for name in "${sr_stages[@]}"; do
-        if [[ $name == train ]]; then seen=yes; fi
-        if [[ $seen ]]; then rm -f -- "$sr_state/done.$name"; fi
     done
 }
 
