@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from slurmrun.client import Client
     from slurmrun.offline import recipes, render, resolve_recipe
     from slurmrun.profiles import add_cluster, clusters, show_cluster
+    from slurmrun.runs.diagnosis import Diagnosis
     from slurmrun.runs.logs import LogLine
-    from slurmrun.runs.run import Run
+    from slurmrun.runs.run import Attempt, Run
     from slurmrun.sandbox import Sandbox
     from slurmrun.spec.job import Job
 
@@ -21,13 +22,16 @@ _HOMES = {
     "offline": ("recipes", "render", "resolve_recipe"),
     "profiles": ("add_cluster", "clusters", "show_cluster"),
     "runs.logs": ("LogLine",),
-    "runs.run": ("Run",),
+    "runs.run": ("Attempt", "Run"),
+    "runs.diagnosis": ("Diagnosis",),
     "sandbox": ("Sandbox",),
     "spec.job": ("Job",),
 }
 
 __all__ = [
+    "Attempt",
     "Client",
+    "Diagnosis",
     "InputError",
     "Job",
     "LogLine",

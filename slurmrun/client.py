@@ -8,6 +8,7 @@ from typing import Any
 
 from slurmrun.errors import InputError, WaitTimeoutError
 from slurmrun.runs import tracking
+from slurmrun.runs.diagnosis import Diagnosis, diagnose
 from slurmrun.runs.directory import parse_report
 from slurmrun.runs.logs import LogLine, Selection, read_logs
 from slurmrun.runs.run import Run, RunName, reference
@@ -88,6 +89,10 @@ class Client:
             found = tracking.one(self._site, reference(run))
         selection = Selection(attempt, None if node is None else str(node), stage, tail)
         return read_logs(self._site, *found, selection, follow)
+
+    def why(self, run: RunName) -> Diagnosis:
+        """The first real cause of a run's failure, or of its latest restart; or why it has not started."""
+        return diagnose(self._site, reference(run))
 
     def cancel(self, *runs: RunName) -> list[Run]:
         """Cancel those that are live, and give Slurm a few seconds to end them."""

@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from jinja2.bccache import Bucket
 
-from slurmrun import quoting
+from slurmrun import failures, quoting
 from slurmrun.frameworks.base import Stage
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
@@ -52,6 +52,7 @@ def render_script(plan: Plan) -> str:
         mounts=[split_mount(mount) for mount in plan.recipe.mounts],
         programs=programs,
         runtime=[_runtime_text(name) for name in _runtime_files(plan)],
+        failures=failures.search_table(),
         record_format=FORMAT,
         stored_plan=to_json(stored_plan(plan)),
     )
@@ -75,7 +76,9 @@ def _runtime_files(plan: Plan) -> list[str]:
         *(["containers/common", f"containers/{plan.container}"] if plan.container != "none" else []),
         *(["shared"] if has_shared else []),
         *(["lock"] if has_shared or plan.container != "none" else []),
-        *("inside", "node", "survey", "checkpoints", "stages", "batch", "common"),
+        *("inside", "node", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
+        *plan.supervision.runtime,
+        "common",
     ]
 
 

@@ -65,6 +65,7 @@ def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
         if text in rest:
             included.add(path.stem)
             rest = rest.replace(text, "", 1)
+    rest = re.sub(r"(?s)failures::table\(\).*?END_OF_TABLE\n}", "", rest)
     code = [line for line in rest.splitlines() if line and not line.startswith("#")]
     assert [line.split()[0] for line in code] == ["job::record()", "printf", "}", "sr::main"]
     assert included & {"ascend", "nvidia"} == {accelerator}

@@ -17,6 +17,7 @@ _COMMANDS = {
     "status": "track",
     "wait": "track",
     "logs": "track",
+    "why": "track",
     "cancel": "manage",
     "resume": "launch",
     "fetch": "manage",

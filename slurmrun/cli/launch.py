@@ -86,4 +86,4 @@ def _see_through(client: "Client", run: "Run", wait: bool, follow: bool, as_json
     if as_json:
         output.print_json(run.to_dict())
     if wait or follow:
-        exit_unless_succeeded([run])
+        exit_unless_succeeded(client, [run])

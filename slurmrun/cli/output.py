@@ -15,7 +15,7 @@ import click
 from slurmrun.spec.units import brief_time
 
 if TYPE_CHECKING:
-    from slurmrun import Client, LogLine, Run
+    from slurmrun import Client, Diagnosis, LogLine, Run
 
 
 class _Notes(logging.Handler):
@@ -71,7 +71,7 @@ def print_runs(runs: "Sequence[Run]", as_json: bool) -> None:
     if as_json:
         print_json([run.to_dict() for run in runs])
     elif runs:
-        click.echo(table(("ID", "NAME", "JOB", "STATE", "STAGE", "SIZE", "TIME", "NOTE"), map(_row, runs)))
+        click.echo(table(("ID", "NAME", "JOB", "STATE", "STAGE", "SIZE", "TIME", "CAUSE", "NOTE"), map(_row, runs)))
     else:
         note("no runs")
 
@@ -81,7 +81,33 @@ def _row(run: "Run") -> tuple[Any, ...]:
     elapsed = None
     if run.started and (run.ended or run.is_live):
         elapsed = brief_time(max(0.0, (_epoch(run.ended) if run.ended else time.time()) - _epoch(run.started)))
-    return run.id, run.name, run.job_id, run.state, run.stage, size, elapsed, run.reason
+    return run.id, run.name, run.job_id, run.state, run.stage, size, elapsed, run.cause, run.reason
+
+
+def history_text(run: "Run") -> str:
+    headers = ("ATTEMPT", "JOB", "STARTED", "NODES", "TRAINED", "LOST", "CAUSE")
+    rows = (
+        (
+            each.attempt,
+            each.job_id,
+            each.started,
+            ",".join(each.node_list[:4]) + (f" and {len(each.node_list) - 4} more" if each.node_list[4:] else ""),
+            brief_time(each.trained_s),
+            brief_time(each.lost_s),
+            f"{each.cause} on {each.node}" if each.node else each.cause,
+        )
+        for each in run.history
+    )
+    summary = f"{run.id}: {brief_time(run.time_lost_s)} lost"
+    if run.training_share is not None:
+        summary += f"; {run.training_share:.0%} of the time since its first start went into training that was kept"
+    return f"{table(headers, rows)}\n{summary}"
+
+
+def diagnosis_text(found: "Diagnosis") -> str:
+    place = f" on {found.node}" if found.node else ""
+    title = f"{found.id}: {found.cause}{place} ({found.category})" if found.cause else f"{found.id}: no failure"
+    return "\n".join([title, *(f"  | {printable(line)}" for line in found.evidence), found.advice])
 
 
 def _epoch(stamp: str) -> int:

@@ -1,17 +1,23 @@
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from slurmrun.cli import options, output
+from slurmrun.errors import SlurmrunError
 
 if TYPE_CHECKING:
-    from slurmrun import Run
+    from slurmrun import Client, Run
 
 
-def exit_unless_succeeded(runs: "Sequence[Run]") -> None:
+def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
+    for run in runs:
+        if run.state not in ("succeeded", "cancelled"):
+            with suppress(SlurmrunError):  # The run's failure is the news, whatever else goes wrong.
+                output.note(output.diagnosis_text(client.why(run)))
     if any(run.state != "succeeded" for run in runs):
         click.get_current_context().exit(1)
 
@@ -30,7 +36,29 @@ def status(runs: list[str], every: bool, cluster: str | None, as_json: bool) -> 
     slurmrun status last --json
     """
     with output.connected(cluster) as client:
-        output.print_runs(client.status(*runs, all=every), as_json)
+        found = client.status(*runs, all=every)
+    output.print_runs(found, as_json)
+    for run in found if runs and not as_json else ():
+        if run.history:
+            click.echo(f"\n{output.history_text(run)}")
+
+
+@click.command()
+@click.argument("run")
+@options.cluster
+@options.as_json
+def why(run: str, cluster: str | None, as_json: bool) -> None:
+    """Say why a run failed, restarted or has not started, and what to do.
+
+    \b
+    slurmrun why last
+    """
+    with output.connected(cluster) as client:
+        diagnosis = client.why(run)
+    if as_json:
+        output.print_json(diagnosis.to_dict())
+    else:
+        click.echo(output.diagnosis_text(diagnosis))
 
 
 @click.command()
@@ -47,7 +75,7 @@ def wait(runs: list[str], timeout: int | None, cluster: str | None, as_json: boo
     with output.connected(cluster) as client:
         ended = client.wait(*runs, timeout=timeout)
         output.print_runs(ended, as_json)
-        exit_unless_succeeded(ended)
+        exit_unless_succeeded(client, ended)
 
 
 @click.command()

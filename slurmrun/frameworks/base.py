@@ -27,6 +27,7 @@ class Workload(Struct, frozen=True):
     programs: list[str] = []  # under templates/programs/
     env: dict[str, str] = {}
     uses_ray: bool = False
+    step_pattern: str = ""  # an ERE for the trainer's step lines, where nothing else that it prints is a sign of life
     tracker: str = "latest.txt"  # in output/checkpoints; holds the number of the latest whole checkpoint
 
 

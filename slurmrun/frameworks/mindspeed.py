@@ -57,7 +57,12 @@ def workload(resolved: Resolved) -> Workload:
     stages.append(Stage("train", "mindspeed", True, command, flags(args), common | values))
     if recipe.model:
         stages.append(_stage(resolved, "export", _export_args(args, shape), common, []))
-    return Workload(stages, runtime=["torchrun", "models", "mindspeed"], tracker="latest_checkpointed_iteration.txt")
+    return Workload(
+        stages,
+        runtime=["torchrun", "models", "mindspeed"],
+        step_pattern=r"iteration +[0-9]+/ *[0-9]+",
+        tracker="latest_checkpointed_iteration.txt",
+    )
 
 
 def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str, Any], inputs: list[str]) -> Stage:

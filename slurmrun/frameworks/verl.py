@@ -60,6 +60,7 @@ def workload(resolved: Resolved) -> Workload:
         env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
         | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
         uses_ray=True,
+        step_pattern=r"step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/",
         tracker="latest_checkpointed_iteration.txt",
     )
 

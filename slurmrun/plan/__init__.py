@@ -11,6 +11,7 @@ from slurmrun.errors import InputError
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.plan.allocation import Allocation, allocate
 from slurmrun.plan.stages import arrange, select
+from slurmrun.plan.supervision import Supervision, supervise
 from slurmrun.spec.kinds import is_cluster_path
 from slurmrun.spec.resolve import Resolved
 from slurmrun.spec.schema import Accelerator, Container, Profile, Recipe
@@ -25,6 +26,8 @@ class Plan(Struct, frozen=True):
     accelerator: Accelerator
     allocation: Allocation
     workload: Workload
+    supervision: Supervision
+    secrets: list[str]
     stages: list[Stage]  # all of them, in order
     selected: list[str]  # those that run
     container: Container
@@ -43,6 +46,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     train = next(stage for stage in stages if stage.name == "train")
     allocation = allocate(resolved, whole_nodes=workload.uses_ray and (container == "none" or not train.image))
     name = recipe.name or "job"
+    supervision = supervise(resolved, workload, allocation)
     plan = Plan(
         name=name,
         slug=re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.") or "run",
@@ -52,6 +56,8 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
         accelerator=resolved.accelerator,
         allocation=allocation,
         workload=workload,
+        supervision=supervision,
+        secrets=list(dict.fromkeys(recipe.secrets + supervision.secrets)),
         stages=stages,
         selected=select(stages, only, skip),
         container=container,

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from slurmrun.spec.resolve import Resolved
+from slurmrun.spec.schema import Notify
 from slurmrun.spec.units import megabytes, seconds, slurm_size, slurm_time
 
 _SCRIPT_NEEDS = ("output", "error", "open-mode", "chdir", "signal", "array", "wrap")
@@ -22,6 +23,7 @@ _HAVE_A_KEY = {
     "nice": "resources.nice",
     "mail-user": "notify.mail",
 }
+_MAIL_TYPES = {"start": "BEGIN", "end": "END", "failure": "FAIL", "restart": "REQUEUE"}
 # An option of the user's, and the default of ours that Slurm would not take beside it.
 _REPLACES = {
     "mem-per-cpu": "mem",
@@ -72,11 +74,18 @@ def allocate(resolved: Resolved, *, whole_nodes: bool) -> Allocation:
         "qos": resources.qos,
         "nice": resources.nice,
         "requeue" if profile.requeue == "auto" else "no-requeue": True,
+        "mail-user": resolved.recipe.notify.mail,
+        "mail-type": _mail_types(resolved.recipe.notify),
         "open-mode": "append",
     }
     _add_own_options(resolved, options, gres)
     given = {key: None if value is True else str(value) for key, value in options.items() if _is_given(value)}
     return Allocation(resources.nodes, resources.devices, gres, "exclusive" in given, limit, given)
+
+
+def _mail_types(notify: Notify) -> str | None:
+    kinds = [_MAIL_TYPES[event] for event in _MAIL_TYPES if notify.on is None or event in notify.on]
+    return ",".join(kinds) if notify.mail and kinds else None
 
 
 def _is_given(value: Any) -> bool:

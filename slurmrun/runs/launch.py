@@ -86,9 +86,9 @@ def resume(site: Site, name: str, changes: Job) -> Run:
 
 
 def _secrets(plan: Plan) -> dict[str, str]:
-    if unset := [name for name in plan.recipe.secrets if not os.environ.get(name)]:
+    if unset := [name for name in plan.secrets if not os.environ.get(name)]:
         raise InputError(f"secrets: {', '.join(unset)} is not set in this shell; export it, and try again")
-    return {name: os.environ[name] for name in plan.recipe.secrets}
+    return {name: os.environ[name] for name in plan.secrets}
 
 
 def _send(
@@ -99,7 +99,7 @@ def _send(
     delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            with site.start(function, (), archive(), hidden=plan.recipe.secrets, **settings) as stream:
+            with site.start(function, (), archive(), hidden=plan.secrets, **settings) as stream:
                 was_open = was_open or site.cluster.profile.host is not None
                 output = b"".join(stream)
             break

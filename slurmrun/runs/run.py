@@ -1,6 +1,7 @@
 """A run, as every command reports it."""
 
 import re
+import time
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +10,20 @@ from slurmrun.errors import InputError
 
 State = Literal["pending", "running", "succeeded", "failed", "cancelled", "timeout", "lost"]
 _RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    """One start of a run. `lost_s` runs from its last checkpoint until training went on, or the run ended."""
+
+    attempt: int
+    job_id: str
+    started: str | None
+    ended: str | None
+    node_list: list[str]
+    cause: str | None
+    node: str | None
+    trained_s: int
+    lost_s: int
 
 
 class Run(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +49,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     submitted: str | None
     started: str | None
     ended: str | None
+    cause: str | None  # in a word, why it did not succeed
+    history: list[Attempt]
+    time_lost_s: int
+    training_share: float | None  # of the time since its first start, what went into training that was kept
 
     @property
     def is_live(self) -> bool:
@@ -45,6 +64,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
 
 RunName = Run | str | int
+
+
+def timestamp(epoch: int | None) -> str | None:
+    return None if epoch is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
 
 
 def reference(run: RunName) -> str:

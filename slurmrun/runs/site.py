@@ -10,6 +10,7 @@ from pathlib import Path
 
 from slurmrun import quoting
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError
+from slurmrun.home import TEMPLATES
 from slurmrun.slurm import squeue
 from slurmrun.spec.cluster import Cluster
 from slurmrun.transport import Stream, Transport, connect
@@ -27,6 +28,7 @@ _FILES = {
     "cancel": ("select", "status", "manage"),
     "remove": ("status", "manage"),
     "with_output": ("manage",),
+    "why": ("diagnose", "why"),
 }
 
 
@@ -98,5 +100,6 @@ def _assignment(name: str, value: Setting) -> str:
 
 @cache
 def _source(name: str) -> str:
-    text = (Path(__file__).parent / "remote" / f"{name}.sh").read_text("utf-8")
+    folder = TEMPLATES / "runtime" if name == "diagnose" else Path(__file__).parent / "remote"
+    text = (folder / f"{name}.sh").read_text("utf-8")
     return re.sub(r"(?m)^ *(#.*)?\n|^ +", "", text)

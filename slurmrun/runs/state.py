@@ -1,16 +1,24 @@
 """A run's state: the queue joined with its directory."""
 
-import time
 from typing import Any, cast
 
 from msgspec import Struct
 
 from slurmrun.runs.directory import Directory, Report
-from slurmrun.runs.run import Run, State
+from slurmrun.runs.history import history, training_share
+from slurmrun.runs.run import Run, State, timestamp
 from slurmrun.runs.site import SUBMIT_PATIENCE
 from slurmrun.slurm.squeue import FINAL_STATES, QueuedJob
 
 _STORAGE_LAG = 60
+_SLURMS_CAUSES = {
+    "TIMEOUT": "time-limit",
+    "DEADLINE": "time-limit",
+    "NODE_FAIL": "node-failure",
+    "BOOT_FAIL": "node-failure",
+    "OUT_OF_MEMORY": "host-oom",
+    "PREEMPTED": "preempted",
+}
 
 
 class _Verdict(Struct):
@@ -28,6 +36,7 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
     job_id = job.job_id if job else submission.job_id
     slurm = job or submission.ending
     started = starts[0]["t"] if starts else job.started if job and verdict.state == "running" else None
+    attempts = history(directory.events, verdict.ended or report.now, verdict.state)
     return Run(
         id=directory.id,
         name=plan.name,
@@ -49,11 +58,11 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
         submitted=timestamp(directory.submissions[0].time),
         started=timestamp(started),
         ended=timestamp(verdict.ended),
+        cause=_cause(directory, verdict.state, slurm),
+        history=attempts,
+        time_lost_s=sum(each.lost_s for each in attempts),
+        training_share=training_share(attempts, (verdict.ended or report.now) - (started or 0)),
     )
-
-
-def timestamp(epoch: int | None) -> str | None:
-    return None if epoch is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
 
 
 def own_end(directory: Directory) -> dict[str, Any]:
@@ -108,6 +117,16 @@ def _slurms_verdict(ending: QueuedJob, awaited: str | None) -> _Verdict:
         return _Verdict(state, reason, ending.exit_code or None, ending.ended)
     cause = f"it never started; it was waiting for {awaited}" if awaited and state == "cancelled" else None
     return _Verdict(state, cause, 0 if state == "succeeded" else None, ending.ended)
+
+
+def _cause(directory: Directory, state: State, slurm: QueuedJob | None) -> str | None:
+    if state in ("pending", "running", "succeeded"):
+        return None
+    if state == "cancelled":
+        return "cancelled"
+    if recorded := own_end(directory).get("cause"):
+        return str(recorded)
+    return "lost" if state == "lost" else _SLURMS_CAUSES.get(slurm.state if slurm else "", "unknown")
 
 
 def _output(directory: Directory) -> str:

@@ -19,6 +19,10 @@ VariableName = Annotated[str, Meta(title="variable name")]
 StageName = Annotated[str, Meta(title="stage name")]
 SlurmName = Annotated[str, Meta(title="name in Slurm")]
 ShellCode = Annotated[str, Meta(title="shell code")]
+RelativePath = Annotated[str, Meta(title="path under the output")]
+Signal = Annotated[str, Meta(title="signal")]
+MailAddress = Annotated[str, Meta(title="mail address")]
+Webhook = Annotated[str, Meta(title="webhook")]
 Count = Annotated[int, Meta(ge=0, le=2**31 - 3)]
 Positive = Annotated[int, Meta(ge=1, le=2**31 - 3)]
 
@@ -70,6 +74,17 @@ def _variable_name(text: str) -> None:
         raise InputError(f"{text} belongs to {'the job script' if text.startswith('sr_') else 'bash'}; choose another")
 
 
+def secret_name(text: str) -> str | None:
+    """The variable in `$NAME` or `${NAME}`."""
+    match = re.fullmatch(r"\$([A-Za-z_][A-Za-z0-9_]*)|\$\{([A-Za-z_][A-Za-z0-9_]*)\}", text)
+    return match[1] or match[2] if match else None
+
+
+def _webhook(text: str) -> None:
+    if not secret_name(text) and not re.fullmatch(r"https?://\S+", text):
+        raise InputError("expected an http:// or https:// address, or $NAME to take it from a secret")
+
+
 def _matching(pattern: str, advice: str) -> Callable[[str], None]:
     def check(text: str) -> None:
         if not re.fullmatch(pattern, text):
@@ -88,5 +103,11 @@ CHECKS: dict[str, Callable[[str], object]] = {
     "variable name": _variable_name,
     "stage name": _matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "cannot name a stage: use letters, digits, - and _"),
     "name in Slurm": _matching(r"[^\s\x00-\x1f]+", "is empty or holds white space, which no name in Slurm does"),
+    "path under the output": _matching(r"[^/~\n][^\n]*", "must be relative to the output directory"),
+    "signal": _matching(
+        r"(?i)(sig)?(usr1|usr2|term|int|hup|quit|urg)|none", "is not USR1, USR2, TERM, INT, HUP or none"
+    ),
+    "mail address": _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]*", "is not a mail address"),
+    "webhook": _webhook,
     "shell code": _matching(r"(?s).*\S.*", "is empty"),
 }

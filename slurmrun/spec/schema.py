@@ -10,13 +10,17 @@ from slurmrun.spec.kinds import (
     Duration,
     Image,
     Location,
+    MailAddress,
     Mount,
     Positive,
+    RelativePath,
     ShellCode,
+    Signal,
     Size,
     SlurmName,
     StageName,
     VariableName,
+    Webhook,
 )
 
 Accelerator = Literal["ascend", "nvidia", "cpu"]
@@ -32,7 +36,7 @@ SYNONYMS = {
     "mindspeed": "mindspeed-llm",
 }
 # Keys of the file format that this version cannot honour. To ignore one would cost its user a run.
-NOT_IMPLEMENTED = ("restart", "notify", "upload", "visibility", "storage")
+NOT_IMPLEMENTED = ("upload", "visibility", "storage")
 
 
 class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -56,6 +60,26 @@ class Resources(Section, frozen=True):
 class Checkpoints(Section, frozen=True):
     every: Positive | None = None
     keep: Positive | None = None
+
+
+class Restart(Section, frozen=True):
+    when: list[Literal["crash", "hang", "node", "preempt", "time", "error"]] | None = None
+    max: Count = 3
+    max_attempts: Positive = 200
+    max_excluded: Count = 4
+    progress: RelativePath | None = None
+    hang_after: Duration | None = None
+    total_time: Duration | None = None
+    warn_before: Duration | None = None
+    signal: Signal | None = None
+
+
+class Notify(Section, frozen=True):
+    mail: MailAddress | None = None
+    webhook: Webhook | None = None
+    format: Literal["json", "slack", "feishu"] | None = None
+    command: ShellCode | None = None
+    on: list[Literal["start", "end", "failure", "restart", "hang"]] | None = None
 
 
 class StageSpec(Section, frozen=True):
@@ -95,6 +119,8 @@ class Recipe(Section, frozen=True):
     image: Image | None = None
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
+    restart: Restart = Restart()
+    notify: Notify = Notify()
     mounts: list[Mount] = []
     setup: list[ShellCode] = []
     env: dict[VariableName, str] = {}

@@ -1,17 +1,38 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # ---- The batch job: claims the run directory, runs the stages, and records how they ended.
 
-# `slurmrun launch` passes the run directory and the number of this submission.
+# `slurmrun launch` passes the run directory and the number of this submission; a job adds its own id
+# for its successor.
 batch::main() {
     [[ $SLURM_JOB_ID ]] || sr::die 'this is a batch script: submit it with sbatch'
     sr_home=$HOME sr_run_dir=$1 sr_submission=${2:-0}
     batch::forget_enclosing_job
     if [[ -z $sr_run_dir ]]; then batch::make_run; fi
     sr::locate
+    if [[ $3 ]]; then sr::hook handover::take_over "$3" || exit 1; fi
     batch::claim || exit 1
+    sr_slurm_log=$(readlink "/proc/$$/fd/2")
+    sr_slurm_log_size=$(stat -c %s -- "$sr_slurm_log" 2>/dev/null)
     trap 'sr_stopping=yes' TERM INT HUP
-    trap batch::finish EXIT
-    batch::attempt
+    trap '[[ -z $sr_watchdog ]] || kill -USR1 "$sr_watchdog"' USR1
+    trap outcome::on_exit EXIT
+    sr::hook notify::load_secrets
+    until batch::attempt; do
+        outcome::judge
+        batch::react
+    done
+    outcome::reset
+    sr_exit_code=0
+    outcome::end succeeded
+}
+
+# Returns only if there is to be another attempt in this allocation.
+batch::react() {
+    if [[ $sr_requeued && $sr_kind != cancel ]]; then
+        sr::hook restart::count_requeue
+        outcome::leave "$sr_reason"
+    fi
+    sr::has restart::decide && restart::decide || outcome::give_up
 }
 
 # A job that is submitted from inside another inherits settings that would steer our srun.
@@ -37,6 +58,7 @@ batch::make_run() {
     sr_run_dir=$sr_workdir/runs/$id
     mkdir -m 700 -- "$sr_run_dir" && mkdir -- "$sr_run_dir"/{state,logs} || sr::die "cannot make $sr_run_dir"
     echo "$id" >"$by_hand"
+    : >"$sr_run_dir/state/by-hand"
     printf '{"t": %(%s)T, "job": "%s"}\n' -1 "$SLURM_JOB_ID" >"$sr_run_dir/state/submission.0"
     for name in "${sr_secrets[@]}"; do
         if [[ ${!name} ]]; then (umask 077 && printf '%s=%s\0' "$name" "${!name}" >>"$sr_run_dir/state/secrets"); fi
@@ -57,71 +79,39 @@ batch::claim() {
 
 batch::attempt() {
     local name
+    local -r is_restart=$sr_attempt
     sr_attempt=0
-    while [[ -e $sr_run_dir/logs/attempt-$sr_attempt ]]; do sr_attempt=$((sr_attempt + 1)); done
+    while [[ -e $sr_run_dir/logs/attempt-$((sr_attempt + 1)) ]]; do sr_attempt=$((sr_attempt + 1)); done
     sr::locate
+    outcome::reset
+    if [[ -e $sr_logs ]]; then outcome::close_lost_attempt; fi
+    if [[ -e $sr_state/cancelled ]]; then outcome::reset && outcome::end cancelled; fi
+    sr::hook restart::begin_attempt
+    outcome::reset
+    if [[ -e $sr_logs ]]; then sr_attempt=$((sr_attempt + 1)) && sr::locate; fi
+    sr_stage='' sr_failed_rank=''
     mkdir -p -- "$sr_logs" "$sr_notes" || sr::die "cannot write to $sr_run_dir"
     exec >>"$sr_logs/slurmrun.log" 2>&1
     sr::event start attempt "$sr_attempt" output "$sr_output"
     sr::log "attempt $sr_attempt, job $SLURM_JOB_ID, on $SLURM_JOB_NODELIST"
+    : >"$sr_notes/verdict"
+    if [[ -z $is_restart ]]; then
+        sr::hook notify::send start running "attempt $sr_attempt started on $SLURM_JOB_NODELIST"
+        sr::hook handover::on_start
+        sr::hook watchdog::read_deadline
+    fi
     mkdir -p -- "$sr_output" || batch::fail "cannot make the output directory $sr_output" || return
     [[ -z $sr_code || -d $sr_code ]] || batch::fail "the code is missing: there is no $sr_code" || return
     for name in "${sr_secrets[@]}"; do
         grep -qsz "^$name=" "$sr_state/secrets" || batch::fail "the secret $name was not set at submission" || return
     done
     sr::hook ray::make_token
-    survey::run && sr::hook shared::locate && stages::run_all && sr_succeeded=yes
+    survey::run && sr::hook shared::locate && stages::run_all
 }
 
-# Notes why the attempt failed, and fails.
+# Notes a fault that another attempt would meet again, and fails.
 batch::fail() {
-    sr_reason=$1 sr_exit_code=${2:-1}
+    outcome::set error setup-error user "$1"
     sr::log "error: $1"
     return 1
-}
-
-# What Slurm did to the job, if anything. Steps may die of it before the signal reaches this shell.
-batch::interruption() {
-    local job
-    job=" $(timeout 20 scontrol --oneliner show job "$SLURM_JOB_ID" 2>/dev/null) "
-    job=" ${job#* UserId=}" # The name comes before this, and may hold anything.
-    if [[ $job =~ \ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] > SLURM_RESTART_COUNT)); then
-        echo requeued
-    elif [[ $job == *' Reason=TimeLimit '* || $job == *' JobState=TIMEOUT '* ]]; then
-        echo timeout
-    elif [[ $job == *' Reason=NodeDown '* || $job == *' JobState=NODE_FAIL '* ]]; then
-        echo node-failure
-    elif [[ $job =~ \ PreemptTime=[0-9] ]]; then
-        echo preempted
-    elif [[ $sr_stopping || -e $sr_state/cancelled || $job =~ \ JobState=(COMPLETING|CANCELLED) ]]; then
-        echo cancelled
-    fi
-}
-
-batch::finish() {
-    local interruption=''
-    trap '' TERM INT HUP
-    if [[ -z $sr_succeeded ]]; then interruption=$(batch::interruption); fi
-    case $interruption in
-    requeued)
-        sr::log 'Slurm has put the job back in the queue'
-        sr::event requeued
-        exit 1
-        ;;
-    timeout) batch::end timeout '' 'the time limit was reached' ;;
-    cancelled) batch::end cancelled '' '' ;;
-    preempted) batch::end failed '' 'the job was preempted' ;;
-    node-failure) batch::end failed '' 'a node failed' ;;
-    esac
-    if [[ $sr_succeeded ]]; then batch::end succeeded 0 ''; fi
-    batch::end failed "${sr_exit_code:-1}" "${sr_reason:-the batch script stopped early}"
-}
-
-# batch::end STATE EXIT_CODE REASON
-batch::end() {
-    rm -f -- "$sr_state"/secrets*
-    sr::log "$1${3:+: $3}"
-    sr::event end state "$1" exit_code "$2" reason "$3"
-    rm -f -- "$sr_workdir/active/${sr_run_dir##*/}"
-    exit "${2:-1}"
 }

@@ -8,6 +8,8 @@ checkpoints::latest() {
     if [[ $number =~ ^[0-9]+$ ]]; then echo $((10#$number)); fi
 }
 
+checkpoints::progress_file() { echo "$sr_output/${sr_progress_file:-checkpoints/$sr_tracker}"; }
+
 # "NUMBER NAME" for each folder, the newest first.
 checkpoints::list() {
     local path

@@ -23,7 +23,8 @@ sr::publish() { cat >"$1.$$.tmp" && mv -f -- "$1.$$.tmp" "$1"; }
 sr::json() {
     local text=${1//\\/\\\\}
     text=${text//\"/\\\"}
-    printf '"%s"' "${text//[[:cntrl:]]/ }"
+    text=${text//[[:cntrl:]]/ }
+    printf '"%s"' "$text"
 }
 
 # sr::event KIND [KEY VALUE]...
@@ -48,6 +49,16 @@ sr::await() {
 sr::run() {
     "$@" &
     sr::await $!
+}
+
+# The live processes among these, and all below them.
+sr::with_descendants() {
+    cat /proc/[0-9]*/stat 2>/dev/null | awk -v roots="$1" '
+        { pid = $1; sub(/.*\) /, ""); if ($1 != "Z") parent[pid] = $2 }
+        END {
+            for (i = split(roots, list); i > 0; i--) ours[list[i]]
+            for (pid in parent) for (up = pid; up in parent; up = parent[up]) if (up in ours) { print pid; break }
+        }'
 }
 
 sr::setup() {
@@ -92,7 +103,8 @@ sr::role_command() {
     local name
     sr_role=(bash "$sr_run_dir/job.sbatch" "--$1")
     for name in sr_home sr_run_dir sr_attempt sr_stage sr_node_cpus sr_names sr_addresses sr_interfaces sr_port \
-        sr_device_ids sr_checkpoint sr_image_file sr_rank "${sr_shared_stages[@]/#/sr_shared_}"; do
+        sr_device_ids sr_checkpoint sr_image_file sr_rank sr_warn_at sr_limit sr_kill_wait \
+        "${sr_shared_stages[@]/#/sr_shared_}"; do
         if [[ ${!name} ]]; then sr_role+=("$name=${!name}"); fi
     done
 }

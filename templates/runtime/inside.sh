@@ -4,6 +4,7 @@
 inside::main() {
     local sr_secret sr_list
     trap : USR1 USR2
+    echo $$ >"$sr_notes/$sr_stage.pid.$sr_rank"
     read -ra sr_list <<<"$sr_interfaces"
     sr_interface=${sr_list[sr_rank]#-}
     read -ra sr_list <<<"$sr_addresses"

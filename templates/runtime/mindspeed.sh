@@ -37,9 +37,18 @@ mindspeed::choose_start() {
         mindspeed::check_weights "$1"
         sr_start_flags=(--load "$1" --finetune --no-load-optim --no-load-rng)
     fi
+    # Safer than a signal, after which torchrun would kill the workers in the middle of their save.
+    if [[ $sr_warn_at ]]; then
+        local -r minutes=$(((sr_warn_at - $(printf '%(%s)T' -1)) / 60))
+        sr_start_flags+=(--exit-duration-in-mins $((minutes > 1 ? minutes : 1)))
+    fi
 }
 
 mindspeed::check_trained() {
     local -r reached=$(checkpoints::latest)
-    ((sr_rank > 0 || ${reached:-0} >= $1)) || sr::die "training ended with status 0 at iteration ${reached:-0} of $1"
+    if ((sr_rank > 0 || ${reached:-0} >= $1)); then return; fi
+    [[ $sr_warn_at && $reached != "$sr_checkpoint" ]] ||
+        sr::die "training ended with status 0 at iteration ${reached:-0} of $1"
+    sr::log "training has paused at iteration $reached of $1"
+    echo "$sr_limit" >>"$sr_notes/verdict"
 }

@@ -4,19 +4,20 @@
 node::main() {
     local child status
     trap 'sr_stopping=yes' TERM INT HUP
-    trap : USR1 USR2
+    trap '[[ -z $sr_signal ]] || signal::main' USR1 USR2
     trap node::leave EXIT
     sr::role_command inside
-    if [[ -z $sr_image ]] || ! sr::has container::srun; then
-        sr_inherited=$(compgen -e)
-        job::host_setup
-    fi
+    if [[ -z $sr_image ]] || ! sr::has container::srun; then job::host_setup; fi
     if [[ $sr_image ]]; then sr::hook container::wrap; fi
     # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
     set -m
     SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir "${sr_role[@]}" &
     child=$!
     set +m
+    if [[ $sr_stage == train && -z $sr_step_pattern ]] && ((sr_hang_after)); then
+        probes::count_io &
+        sr_io_counter=$!
+    fi
     node::watch "$child" 2>/dev/null
     status=$?
     if [[ $sr_stopping ]] && ((status == 0)); then status=143; fi
@@ -25,18 +26,20 @@ node::main() {
 
 node::watch() {
     local -r child=$1
-    local canary tenths=0 grace=200
+    local canary grace=$((${sr_kill_wait:-30} - 2))
     sleep 2147483647 &
     canary=$!
     disown
     while [[ -z $sr_stopping ]] && kill -0 "$child"; do wait "$child"; done
     if [[ $sr_stopping ]]; then
         # After another node's failure there is nothing to save. Otherwise the program has most of Slurm's KillWait.
-        if [[ -e $sr_notes/$sr_stage.failure ]]; then grace=10; fi
+        if [[ -e $sr_notes/$sr_stage.failure ]]; then grace=1; fi
         sleep 0.1
         # Some sites' Slurm signals every process, and others only this one.
         if kill -0 "$canary"; then kill -TERM -- "-$child"; fi
-        while ((tenths++ < grace)) && [[ $(node::processes) ]]; do sleep 0.1; done
+        sleep $((grace > 0 ? grace : 0)) &
+        while kill -0 $! && [[ $(node::processes) ]]; do sleep 0.1; done
+        kill $!
         kill -KILL -- "-$child"
     fi
     kill -KILL "$canary"
@@ -46,6 +49,7 @@ node::watch() {
 node::leave() {
     local -r status=$?
     if ((status)); then sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $status"; fi
+    if [[ $sr_io_counter ]]; then kill "$sr_io_counter" 2>/dev/null; fi
     node::kill_all
     sr::hook ray::remove_files
     if [[ $sr_image ]]; then sr::hook container::leave; fi
@@ -57,14 +61,10 @@ node::processes() {
     local tagged
     tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir" /proc/[0-9]*/environ |
         xargs -r grep -lszxF "SLURM_JOB_ID=$SLURM_JOB_ID" | cut -d / -f 3 | tr '\n' ' ')
-    [[ $tagged ]] || return 0
-    cat /proc/[0-9]*/stat 2>/dev/null | awk -v tagged="$tagged" '
-        { pid = $1; sub(/.*\) /, ""); if ($1 != "Z") parent[pid] = $2 }
-        END {
-            for (i = split(tagged, roots); i > 0; i--) ours[roots[i]]
-            for (pid in parent) for (up = pid; up in parent; up = parent[up]) if (up in ours) { print pid; break }
-        }'
+    if [[ $tagged ]]; then sr::with_descendants "$tagged"; fi
 }
+
+sweep::main() { node::kill_all; }
 
 node::kill_all() {
     local round pids

@@ -14,9 +14,9 @@ stages::run_all() {
             if [[ $sr_stage == train ]]; then (cd -- "$sr_state" && rm -f -- "${sr_from_train[@]/#/done.}"); fi
             stages::run_own
         fi && continue
-        [[ $sr_optional && -z $sr_stopping ]] || return 1
+        [[ $sr_optional && -z $sr_stopping$(outcome::verdict) ]] || return 1
         sr::log "stage $sr_stage is optional, so the run goes on"
-        sr_reason='' sr_exit_code=''
+        outcome::reset
     done
 }
 
@@ -67,11 +67,23 @@ stages::step() {
     sr::role_command node
     local launcher=sr::srun
     if [[ $sr_image ]] && sr::has container::srun; then launcher=container::srun; fi
-    sr::run "$launcher" "$count" --kill-on-bad-exit=1 --open-mode=append --output="${log//%/%%}.%t.log" "${sr_role[@]}"
+    sr::patiently stages::watched "$launcher" "$count" --kill-on-bad-exit=1 --open-mode=append \
+        --output="${log//%/%%}.%t.log" "${sr_role[@]}"
     status=$?
-    # A program may answer Slurm's TERM with status 0, and is not finished for that.
-    [[ -z $sr_stopping ]] || return
+    # A program may answer a signal with status 0, and is not finished for that.
+    [[ -z $sr_stopping$(outcome::verdict) ]] || return
     ((status == 0)) || stages::blame "$status"
+}
+
+stages::watched() {
+    local step status
+    "$@" &
+    step=$!
+    sr::hook watchdog::start "$step"
+    sr::await "$step" 2>/dev/null
+    status=$?
+    sr::hook watchdog::stop
+    return "$status"
 }
 
 # srun reports the highest status, which is usually that of a process that it stopped itself.
@@ -79,13 +91,16 @@ stages::blame() {
     local -r note=$sr_notes/$sr_stage.failure
     local rank status names how
     # The attempt to create the note also defeats a stale NFS lookup.
-    sr::create "$note" "- $1"
+    # Without one, a node's role was killed, and could not end its processes.
+    if sr::create "$note" "- $1"; then sr::on_nodes sweep; fi
     read -r rank status <"$note"
     sr::hook torchrun::blame
     read -ra names <<<"$sr_names"
     how="exited with status ${status:=$1}"
     if ((status > 128 && status <= 192)); then how="was killed by SIG$(kill -l $((status - 128)))"; fi
     if [[ $rank =~ ^[0-9]+$ ]]; then sr_failed_node=${names[rank]}; else sr_failed_node=''; fi
-    sr::event failure stage "$sr_stage" node "$sr_failed_node" exit_code "$status"
-    batch::fail "stage $sr_stage $how${sr_failed_node:+ on $sr_failed_node}" "$status"
+    sr_source=logs sr_failed_rank=$rank sr_exit_code=$status
+    sr_reason="stage $sr_stage $how${sr_failed_node:+ on $sr_failed_node}"
+    sr::log "$sr_reason"
+    return 1
 }

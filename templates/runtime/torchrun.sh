@@ -10,7 +10,7 @@ torchrun::start() {
 torchrun::blame() {
     local first
     first=$(cd -- "$sr_logs" && for log in "$sr_stage".*.log; do
-        tail -c 200000 -- "$log" | grep -aoE 'E[0-9]{4} [0-9:.]+ .*\] failed \(exitcode: -?[0-9]+' | sed "s/\$/ $log/"
+        tail -c 200000 -- "$log" 2>/dev/null | grep -aoE 'E[0-9]{4} [0-9:.]+ .*\] failed \(exitcode: -?[0-9]+' | sed "s/\$/ $log/"
     done | sort | head -n 1)
     if [[ $first =~ exitcode:\ (-?[0-9]+)\ .*\.([0-9]+)\.log$ ]]; then
         status=$((BASH_REMATCH[1] < 0 ? 128 - BASH_REMATCH[1] : BASH_REMATCH[1])) rank=${BASH_REMATCH[2]}

@@ -181,6 +181,19 @@ job::settings() {
     sr_stages=(data convert train export)
     sr_from_train=(train export)
     sr_shared_stages=(data convert)
+    sr_when='crash hang node preempt'
+    sr_requeue=auto
+    sr_max_restarts=3
+    sr_max_attempts=200
+    sr_max_excluded=4
+    sr_release_time=10
+    sr_progress_file=''
+    sr_hang_after=1800
+    sr_step_pattern='iteration +[0-9]+/ *[0-9]+'
+    sr_uses_ray=''
+    sr_total_time=0
+    sr_warn_before=''
+    sr_signal=''
 }
 
 job::stage_settings() {

@@ -158,6 +158,10 @@ class Lab:
             f"== {path.parent.name}/{path.name}\n{path.read_text(errors='replace')[-6000:]}" for path in files
         )
 
+    def events(self, run, kind):
+        lines = Path(run["dir"], "state/events").read_text().splitlines()
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
+
     def await_log(self, run, text, seconds=120):
         def is_there():
             return any(text in path.read_text(errors="replace") for path in Path(run["dir"], "logs").rglob("*.log"))

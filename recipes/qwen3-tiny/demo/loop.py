@@ -92,4 +92,3 @@ def train(options: argparse.Namespace, output: Path, save_every: int, stop: thre
             break
 
     dist.barrier()  # no rank reports success before the checkpoint is whole
-    dist.destroy_process_group()

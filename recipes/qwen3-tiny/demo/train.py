@@ -32,8 +32,8 @@ def main() -> None:
 
     output = Path(os.environ["SLURMRUN_OUTPUT_DIR"])
     loop.train(options, output, int(os.environ.get("SLURMRUN_CHECKPOINT_EVERY") or 20), stop)
-    # Python drops its handlers as it shuts down, but an ignored signal stays ignored.
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    # All is saved and printed. gloo can deadlock as it is torn down, and Python drops the handler as it shuts down.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,15 @@ current_job() {
     done
     if [[ $line =~ \"t\":\ ([0-9]+) ]]; then submitted=${BASH_REMATCH[1]}; else submitted=$asked; fi
     if read -r line 2>/dev/null <"$state/claim.$number"; then job=$line; fi
-    [[ -z $job ]] || return 0
+    if [[ $job ]]; then
+        # A job that was lost with its first node could not name its successor, which waits in the queue.
+        if ! is_live "$job" && [[ -e $workdir/active/$1 ]] && read -r candidate 2>/dev/null <"$state/standby.$number" &&
+            is_live "$candidate" && [[ ${job_state[$job]} != CANCELLED && ! -e $state/cancelled ]]; then
+            number=$((number + 1)) job=$candidate submitted=$asked
+            (set -o noclobber && echo "{\"t\": $asked, \"job\": \"$job\"}" >"$state/submission.$number") 2>/dev/null
+        fi
+        return 0
+    fi
     for candidate in ${job_in_dir[$runs/$1/]}; do
         if [[ $known != *" $candidate "* ]] && is_live "$candidate"; then job=$candidate; fi
     done

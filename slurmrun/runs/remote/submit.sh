@@ -63,12 +63,16 @@ submit() {
 
 # Makes the job wait for the run `after`. Sets `doomed` if that has already ended otherwise than well.
 depend() {
-    local number job submitted
+    local number job submitted standby wanted
     find_run "$after" && after_id=$found
     need_queue
     current_job "$after_id"
     if is_live "$job"; then
-        sbatch_options+=(--dependency="afterok:$job${dependency:+,$dependency}" --kill-on-invalid-dep=yes)
+        wanted=afterok:$job${dependency:+,$dependency}
+        if [[ -z $dependency ]] && read -r standby 2>/dev/null <"$runs/$after_id/state/standby.$number"; then
+            wanted+="?afterok:$standby"
+        fi
+        sbatch_options+=(--dependency="$wanted" --kill-on-invalid-dep=yes)
     elif [[ -z $job ]] && ((submitted + submit_patience >= asked)); then
         fail 3 "$after_id is still being submitted"
     elif [[ ${job_state[${job:-0}]} != COMPLETED ]] &&
@@ -156,7 +160,7 @@ resume() {
     }
     rm -f -- "$dir"/state/secrets*
     if [[ -e $incoming/state/secrets ]]; then mv -- "$incoming/state/secrets" "$dir/state/"; fi
-    for name in cancelled ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
+    for name in cancelled budget ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
     submit "$incoming/job.sbatch"
     outcome=$?
     if ((outcome == 3 || outcome == 4)); then

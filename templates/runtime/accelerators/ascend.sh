@@ -51,6 +51,16 @@ ascend::source() {
     return 1
 }
 
+# "DEVICE TEXT" for each fault. A chip has two rows; on an A3 its id is the second number of the second.
+accelerator::check() {
+    PATH=$PATH:/usr/local/bin:/usr/local/sbin timeout -k 1 30 npu-smi info 2>&1 | awk -F '|' '
+        /dcmi (model initialized|module initialize) failed/ { print "-", $0 }
+        /Process id/ { exit }
+        $3 ~ /^ *[A-Za-z]+ *$/ && split($2, word, " ") > 1 && word[1] ~ /^[0-9]+$/ { id = word[1]; health = $3; gsub(/ /, "", health); next }
+        health ~ /^(Alarm|Critical)$/ { if (split($2, word, " ") > 1) id = word[2]; print id, "npu-smi says NPU " id " is " health }
+        { health = "" }'
+}
+
 # The driver only: all of /usr/local/Ascend would hide the image's CANN.
 accelerator::container_settings() {
     local path

@@ -8,4 +8,15 @@ accelerator::environment() {
     command -v nvidia-smi >/dev/null || sr::log "warning: $SLURMD_NODENAME has no nvidia-smi"
 }
 
+# "DEVICE TEXT" for each fault. A tool that is absent, or stalls, reports none.
+accelerator::check() {
+    command -v nvidia-smi >/dev/null || return 0
+    timeout -k 1 30 nvidia-smi --query-gpu=index,ecc.errors.uncorrected.volatile.total --format=csv,noheader,nounits 2>&1 |
+        awk -F ', ' -v ours=",$CUDA_VISIBLE_DEVICES," '
+            /Unable to determine the device handle|fallen off the bus|GPU is lost|NVIDIA-SMI has failed|No devices were found/ { print "-", $0; next }
+            ours ~ /^,[0-9,]+,$/ && !index(ours, "," $1 ",") { next }
+            /requires reset/ { print "-", "GPU " $1 " requires a reset" }
+            $2 ~ /^[1-9][0-9]*$/ { print "-", "GPU " $1 " has " $2 " uncorrected ECC errors" }'
+}
+
 accelerator::container_settings() { sr_wants_gpus=yes; }

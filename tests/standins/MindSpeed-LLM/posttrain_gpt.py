@@ -48,7 +48,11 @@ def main():
     barrier("start")
     standin.misbehave("train")
     root, steps = Path(standin.flag("--save")), int(standin.flag("--train-iters"))
-    for step in range(start + 1, steps + 1):
+    # A stand-in's allocation lasts for one checkpoint.
+    last = (
+        min(steps, start + int(standin.flag("--save-interval"))) if standin.flag("--exit-duration-in-mins") else steps
+    )
+    for step in range(start + 1, last + 1):
         if RANK in (0, WORLD - 1):
             standin.pause()
         saves = RANK == 0 and (step % int(standin.flag("--save-interval")) == 0 or step == steps)

@@ -1,0 +1,65 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# ---- The first real cause in an attempt's logs. `slurmrun why` runs this too.
+
+# "RANK CAUSE CLASS LINE" for the signatures in the last BYTES of each log, the likeliest cause first. One that
+# training went on after, for two more steps, was survived.
+diagnose::search() {
+    local -r folder=$1 stage=$2 first=$3 bytes=$4
+    local -x LC_ALL=C sr_table sr_step='step[:= ]+[0-9]+|iteration +[0-9]+/'
+    sr_table=$(failures::table)
+    (cd -- "$folder" && tail -v -c "$bytes" -- "$stage".*.log slurmrun.log 2>/dev/null) |
+        grep -aE -e '^==> .* <==$' -e "$sr_step" -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
+        function flush(row) {
+            for (row in text) if (steps - seen[row] < 2)
+                print strength[class[row]], (rank != first), order[row], rank, cause[row], class[row], text[row]
+            split("", text); steps = 0; step = ""
+        }
+        BEGIN {
+            for (i = split("hardware user transient scheduler link echo", names); i > 0; i--) strength[names[i]] = i
+            rows = split(ENVIRON["sr_table"], lines, "\n")
+            for (i = 1; i <= rows; i++) { split(lines[i], part, "\t"); cause[i] = part[1]; class[i] = part[2]; pattern[i] = part[3]; any = any (i > 1 ? "|" : "") part[3] }
+        }
+        /^==> [^ ]*\.log <==$/ { flush(); rank = split($2, part, ".") > 2 ? part[2] : "-"; next }
+        rank == "-" && /^slurmrun / { next }
+        match($0, ENVIRON["sr_step"]) && substr($0, RSTART, RLENGTH) != step { step = substr($0, RSTART, RLENGTH); steps++ }
+        $0 ~ any {
+            for (i = 1; i <= rows; i++) if (match($0, pattern[i])) {
+                if (class[i] == "user" && substr($0, 1, RSTART) ~ /Warning: |WARNING|[Ww]arning\]?: |INFO /) break
+                if (!(i in text) || steps - seen[i] >= 2) {
+                    text[i] = substr($0, RSTART > 300 ? RSTART - 100 : 1, 500); seen[i] = steps; order[i] = NR
+                }
+                break
+            }
+        }
+        END { flush() }' | sort -n -k 1,1 -k 2,2 -k 3,3 | cut -d ' ' -f 4-
+}
+
+# diagnose::judge FOLDER STAGE FIRST_RANK STATUS BYTES, where the rank is that of the first node to fail and the
+# status may be "hang". Sets sr_cause, sr_category, sr_cause_rank and sr_evidence.
+diagnose::judge() {
+    local rank cause class line
+    read -r rank cause class line < <(diagnose::search "$1" "$2" "$3" "$5")
+    sr_cause=unknown sr_category=unknown sr_cause_rank=$3 sr_evidence=''
+    if [[ $class == hardware || $class == user ]]; then
+        :
+    elif [[ $4 == hang ]]; then
+        sr_cause=hang sr_category=transient
+        return
+    elif [[ $class == transient || $class == scheduler ]]; then
+        :
+    elif (($4 == 126 || $4 == 127)); then
+        sr_cause='missing-command' sr_category=user
+        return
+    elif (($4 > 128 && $4 <= 192 && ($4 != 134 || ${#class} == 0))); then # NCCL's watchdog aborts on an echo.
+        sr_cause=killed sr_category=transient
+        return
+    elif [[ -z $class || $rank != "$3" && $3 != - ]]; then
+        return
+    elif [[ $class == link ]]; then
+        class=hardware
+    else
+        class=transient
+    fi
+    sr_cause=$cause sr_category=$class sr_evidence=$line
+    if [[ $rank != - ]]; then sr_cause_rank=$rank; fi
+}
