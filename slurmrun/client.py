@@ -53,8 +53,6 @@ class Client:
         from slurmrun.spec.resolve import resolve
 
         plan = make_plan(resolve(job, self._site.cluster), job.only, job.skip)
-        for note in plan.notes if check else ():
-            log.warning(note)
         return launch(self._site, plan, id, None if after is None else reference(after), progress)
 
     def status(self, *runs: RunName, all: bool = False) -> list[Run]:

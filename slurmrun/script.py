@@ -70,16 +70,18 @@ def stored_plan(plan: Plan) -> StoredPlan:
 
 def _runtime_files(plan: Plan) -> list[str]:
     has_shared = any(stage.shared_inputs for stage in plan.stages)
-    return [
+    names = [
         *plan.workload.runtime,
         *([f"accelerators/{plan.accelerator}"] if plan.allocation.devices else []),
         *(["containers/common", f"containers/{plan.container}"] if plan.container != "none" else []),
         *(["shared"] if has_shared else []),
         *(["lock"] if has_shared or plan.container != "none" else []),
         *("inside", "node", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
-        *plan.supervision.runtime,
+        *(name for each in plan.additions for name in each.runtime),
+        "terminal",
         "common",
     ]
+    return list(dict.fromkeys(names))
 
 
 def _runtime_text(name: str) -> str:

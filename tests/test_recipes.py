@@ -198,8 +198,8 @@ MISTAKES = [
     ("command: x", "`framework` is missing"),
     ("- a\n- b", "expected lines of `key: value`"),
     ("extends: qwen3-8b\nargs: {trainer.nnodes: 4}", "job.yaml:2: args.trainer.nnodes: this follows the allocation"),
-    *((SHELL + f"{key}: x", "not implemented") for key in ("upload", "visibility")),
-    *((SHELL + f"{key}: obs://bucket/x", "this version") for key in ("model", "dataset", "code")),
+    *((SHELL + f"{key}: ftp://host/x", "must start with obs:// or s3://") for key in ("model", "upload", "code")),
+    (SHELL + "dataset: s3://bucket/../x", "is not of the form s3://BUCKET/PREFIX"),
 ]
 
 

@@ -1,6 +1,5 @@
 """Recipe, cluster and options as everything that the script needs. Nothing here reads a clock or a network."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 
@@ -9,10 +8,11 @@ from msgspec import Struct
 from slurmrun import frameworks
 from slurmrun.errors import InputError
 from slurmrun.frameworks.base import Stage, Workload
+from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation, allocate
 from slurmrun.plan.stages import arrange, select
-from slurmrun.plan.supervision import Supervision, supervise
-from slurmrun.spec.kinds import is_cluster_path
+from slurmrun.plan.storage import transfers
+from slurmrun.plan.supervision import supervise
 from slurmrun.spec.resolve import Resolved
 from slurmrun.spec.schema import Accelerator, Container, Profile, Recipe
 
@@ -26,15 +26,17 @@ class Plan(Struct, frozen=True):
     accelerator: Accelerator
     allocation: Allocation
     workload: Workload
-    supervision: Supervision
+    additions: list[Addition]
     secrets: list[str]
+    optional_secrets: list[str]
     stages: list[Stage]  # all of them, in order
     selected: list[str]  # those that run
     container: Container
     model: str | None
     dataset: str | None
+    local_code: str | None
     env: dict[str, str]
-    notes: list[str]
+    resolved: Resolved
 
 
 def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] = ()) -> Plan:
@@ -46,7 +48,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     train = next(stage for stage in stages if stage.name == "train")
     allocation = allocate(resolved, whole_nodes=workload.uses_ray and (container == "none" or not train.image))
     name = recipe.name or "job"
-    supervision = supervise(resolved, workload, allocation)
+    additions = [supervise(resolved, workload, allocation), transfers(resolved)]
     plan = Plan(
         name=name,
         slug=re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.") or "run",
@@ -56,26 +58,22 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
         accelerator=resolved.accelerator,
         allocation=allocation,
         workload=workload,
-        supervision=supervision,
-        secrets=list(dict.fromkeys(recipe.secrets + supervision.secrets)),
+        additions=additions,
+        secrets=list(dict.fromkeys(recipe.secrets + [name for each in additions for name in each.secrets])),
+        optional_secrets=[name for each in additions for name in each.optional_secrets],
         stages=stages,
         selected=select(stages, only, skip),
         container=container,
-        model=_locate(recipe.model, profile.paths.models or posixpath.join(profile.workdir, "models")),
-        dataset=_locate(recipe.dataset, profile.paths.datasets or posixpath.join(profile.workdir, "datasets")),
+        model=resolved.locate(recipe.model, "models") if recipe.model else None,
+        dataset=resolved.locate(recipe.dataset, "datasets") if recipe.dataset else None,
+        local_code=None if "://" in (recipe.code or "") else recipe.code,
         env=_accelerator_env(resolved, allocation) | workload.env | recipe.env,
-        notes=_notes(resolved, container),
+        resolved=resolved,
     )
     _check_names(resolved)
     if container != "none":
         _check_container(plan)
     return plan
-
-
-def _locate(location: str | None, root: str) -> str | None:
-    if location is None:
-        return None
-    return (location if is_cluster_path(location) else posixpath.join(root, location)).rstrip("/") or "/"
 
 
 def _accelerator_env(resolved: Resolved, allocation: Allocation) -> dict[str, str]:
@@ -102,15 +100,3 @@ def _check_container(plan: Plan) -> None:
     for stage in plan.stages:
         if plan.container != "apptainer" and stage.image and stage.image.endswith(".sif"):
             raise InputError(f"{plan.container} cannot start {stage.image}; set `container: apptainer` in the profile")
-
-
-def _notes(resolved: Resolved, container: Container) -> list[str]:
-    recipe = resolved.recipe
-    notes = []
-    if recipe.image and container == "none":
-        notes.append(f"the profile says `container: none`, so the job runs on the host, not in {recipe.image}")
-    if recipe.mounts and container == "none":
-        notes.append("there is no container, so `mounts` has no effect")
-    if recipe.framework == "mindspeed-llm" and not recipe.image and not recipe.framework_dir:
-        notes.append("no image is set, so MindSpeed-LLM must be on the nodes; see `images` and `framework_dir`")
-    return notes

@@ -1,8 +1,7 @@
 """How the script watches, restarts and reports its job: the runtime files that it needs, and their settings."""
 
-from msgspec import Struct
-
 from slurmrun.frameworks.base import Workload
+from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation
 from slurmrun.spec.kinds import secret_name
 from slurmrun.spec.resolve import Resolved
@@ -15,13 +14,7 @@ _HANG_AFTER = "30m"
 _NPU_RELEASE_SECONDS = 10
 
 
-class Supervision(Struct, frozen=True):
-    runtime: list[str]
-    settings: dict[str, str | int | None]
-    secrets: list[str]
-
-
-def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) -> Supervision:
+def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) -> Addition:
     recipe, requeue = resolved.recipe, resolved.cluster.profile.requeue
     restart, notify = recipe.restart, recipe.notify
     default = () if recipe.framework == "shell" else _DEFAULT_WHEN
@@ -30,7 +23,7 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
     if notify != Notify() and not notifies:
         raise resolved.error(("notify",), "says nowhere to send to; add mail, webhook or command")
     if not (when or notifies or restart != Restart(when=restart.when)):
-        return Supervision([], {}, [])
+        return Addition()
     _check_time(resolved, when, allocation)
     watches = "hang" in when or restart.hang_after is not None or notifies
     signal = (restart.signal or ("none" if workload.step_pattern else "usr1")).upper().removeprefix("SIG")
@@ -64,7 +57,7 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
             "webhook_format": notify.format,
             "notify_command": notify.command,
         }
-    return Supervision(runtime, settings, [secret] if secret else [])
+    return Addition(runtime, settings, [secret] if secret else [], ["curl"] if notify.webhook else [])
 
 
 def _check_time(resolved: Resolved, when: list[str], allocation: Allocation) -> None:

@@ -34,9 +34,9 @@ def launch(site: Site, plan: Plan, run_id: str | None, after: str | None, progre
     run_id = new_id(plan) if run_id is None else check_new_id(run_id)
     secrets = _secrets(plan)
     record, files = Record(FORMAT, run_id, stored_plan(plan)), None
-    if plan.recipe.code:
+    if plan.local_code:
         workdir = None if plan.profile.host else Path(plan.profile.workdir).expanduser().resolve()
-        snapshot = take_snapshot(Path(plan.recipe.code), without=workdir)
+        snapshot = take_snapshot(Path(plan.local_code), without=workdir)
         record, files = msgspec.structs.replace(record, commit=snapshot.commit, dirty=snapshot.dirty), snapshot.files
     script = render_script(plan)
     advice = f"The job may or may not be queued. Launch again with --id {run_id}: it will not be submitted twice"
@@ -88,7 +88,7 @@ def resume(site: Site, name: str, changes: Job) -> Run:
 def _secrets(plan: Plan) -> dict[str, str]:
     if unset := [name for name in plan.secrets if not os.environ.get(name)]:
         raise InputError(f"secrets: {', '.join(unset)} is not set in this shell; export it, and try again")
-    return {name: os.environ[name] for name in plan.secrets}
+    return {name: os.environ[name] for name in plan.secrets + plan.optional_secrets if os.environ.get(name)}
 
 
 def _send(
@@ -99,7 +99,7 @@ def _send(
     delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            with site.start(function, (), archive(), hidden=plan.secrets, **settings) as stream:
+            with site.start(function, (), archive(), hidden=plan.secrets + plan.optional_secrets, **settings) as stream:
                 was_open = was_open or site.cluster.profile.host is not None
                 output = b"".join(stream)
             break

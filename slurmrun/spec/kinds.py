@@ -13,6 +13,7 @@ Duration = Annotated[str, Meta(title="duration")]
 Size = Annotated[str, Meta(title="size")]
 ClusterPath = Annotated[str, Meta(title="path on the cluster")]
 Location = Annotated[str, Meta(title="location")]
+Bucket = Annotated[str, Meta(title="bucket")]
 Mount = Annotated[str, Meta(title="mount")]
 Image = Annotated[str, Meta(title="image")]
 VariableName = Annotated[str, Meta(title="variable name")]
@@ -49,10 +50,22 @@ def _cluster_path(text: str) -> None:
         raise InputError(f"{text!r} holds a backslash or a control character, which Slurm cannot have in a path")
 
 
+def check_url(text: str, schemes: tuple[str, ...] = ("obs", "s3")) -> None:
+    scheme, _, rest = text.partition("://")
+    if scheme not in schemes:
+        raise InputError(f"{text!r} must start with {' or '.join(f'{each}://' for each in schemes)}")
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*(/[^\\\x00-\x1f]*)?", rest) or {".", ".."} & set(rest.split("/")):
+        form = "OWNER/NAME" if scheme == "hf" else "BUCKET/PREFIX"
+        raise InputError(f"{text!r} is not of the form {scheme}://{form}")
+
+
 def _location(text: str) -> None:
-    if "://" in text or text.startswith("run:"):
-        raise InputError(f"{text!r} cannot be fetched by this version; copy it to the cluster and give its path")
-    if is_cluster_path(text):
+    if "://" in text:
+        check_url(text, ("obs", "s3", "hf"))
+    elif text.startswith("run:"):
+        if not re.fullmatch(r"run:[A-Za-z0-9][A-Za-z0-9._-]*", text):
+            raise InputError(f"{text!r} is not run: and a run's whole id")
+    elif is_cluster_path(text):
         _cluster_path(text)
     elif not text or text.startswith("~") or {".", ".."} & set(text.split("/")):
         raise InputError(f"{text!r} is neither a path on the cluster (/... or ~/...) nor a name under its `paths`")
@@ -98,6 +111,7 @@ CHECKS: dict[str, Callable[[str], object]] = {
     "size": megabytes,
     "path on the cluster": _cluster_path,
     "location": _location,
+    "bucket": check_url,
     "mount": split_mount,
     "image": _image,
     "variable name": _variable_name,

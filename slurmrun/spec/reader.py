@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from slurmrun.errors import InputError
 from slurmrun.spec.document import Node
 from slurmrun.spec.kinds import CHECKS
-from slurmrun.spec.schema import NOT_IMPLEMENTED, SYNONYMS, Profile, Recipe
+from slurmrun.spec.schema import SYNONYMS, Profile, Recipe
 from slurmrun.spec.values import BOOLEANS, NULLS, plain_scalar
 
 KeyPath = tuple[str, ...]
@@ -63,8 +63,6 @@ def field_name(key: str, schema: Any, where: str, path: KeyPath) -> str:
     name = key.lower().replace("-", "_")
     if name in schema.__annotations__:
         return name
-    if name in NOT_IMPLEMENTED and not path:
-        raise InputError(f"{where}: `{name}` is not implemented in this version of slurmrun; remove it")
     raise InputError(f"{where}: unknown key {'.'.join((*path, key))!r}; {_where_it_belongs(name, schema)}")
 
 

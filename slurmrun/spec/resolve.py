@@ -1,10 +1,11 @@
 """A job's recipe files, its cluster and its options, merged into one recipe."""
 
 import os
+import posixpath
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,6 +14,7 @@ from slurmrun.spec import catalog, overrides
 from slurmrun.spec.cluster import Cluster
 from slurmrun.spec.document import read_file
 from slurmrun.spec.job import Job
+from slurmrun.spec.kinds import check_url, is_cluster_path
 from slurmrun.spec.layers import merge, variant
 from slurmrun.spec.reader import KeyPath, Layer, read
 from slurmrun.spec.schema import Accelerator, Profile, Recipe
@@ -40,6 +42,19 @@ class Resolved(msgspec.Struct, frozen=True):
         origin = self.origins.get(path)
         return key if origin is None else origin if origin.startswith("--") else f"{origin}: {key}"
 
+    def locate(self, location: str, kind: Literal["models", "datasets"]) -> str:
+        """The path on the cluster that a location has, or will have once it is fetched."""
+        profile = self.cluster.profile
+        if "://" in location:
+            path = posixpath.join(profile.workdir, "cache/downloads", kind, location.replace("://", "/", 1))
+        elif location.startswith("run:"):
+            path = posixpath.join(profile.workdir, "runs", location.removeprefix("run:"), "output/model")
+        elif is_cluster_path(location):
+            path = location
+        else:
+            path = posixpath.join(getattr(profile.paths, kind) or posixpath.join(profile.workdir, kind), location)
+        return path.rstrip("/") or "/"
+
     def error(self, path: KeyPath, problem: str) -> InputError:
         return InputError(f"{self.where(*path)}: {problem}")
 
@@ -62,7 +77,7 @@ def resolve(job: Job, cluster: Cluster) -> Resolved:
     if "framework" not in draft:
         raise InputError(f"{job.recipe}: `framework` is missing; for a plain command, write `framework: shell`")
     accelerator = _accelerator(job, cluster.profile, draft)
-    layers = [*builtin, _cluster_layer(cluster, draft["framework"]), *own, *options]
+    layers = [*builtin, _cluster_layer(cluster, _image_key(draft)), *own, *options]
     return _resolved([part for layer in layers for part in (layer, variant(layer, accelerator))], accelerator, cluster)
 
 
@@ -105,9 +120,13 @@ def _file_layers(path: Path) -> tuple[list[Layer], list[Layer]]:
 def _anchor_code(layer: Layer, base: Path) -> Layer:
     code = layer.data.get("code")
     if isinstance(code, str):
-        if "://" in code:
-            raise InputError(f"{layer.origins[('code',)]}: code: this version takes a local folder, not {code}")
-        layer.data["code"] = str((base / Path(code).expanduser()).resolve())
+        if "://" not in code:
+            layer.data["code"] = str((base / Path(code).expanduser()).resolve())
+        else:
+            try:
+                check_url(code)
+            except InputError as error:
+                raise InputError(f"{layer.origins[('code',)]}: code: {error}") from None
     return layer
 
 
@@ -130,6 +149,12 @@ def _option_layers(job: Job) -> list[Layer]:
     if any("extends" in layer.data for layer in layers):
         raise InputError("--set extends: only a file can extend another; use --recipe")
     return [_anchor_code(layer, Path()) for layer in layers]
+
+
+def _image_key(draft: dict[str, Any]) -> Any:
+    """Vision models run on MindSpeed-LLM's sibling, which has an image of its own."""
+    is_vision = draft["framework"] == "mindspeed-llm" and "-vl" in draft.get("architecture", "").lower()
+    return "mindspeed-mm" if is_vision else draft["framework"]
 
 
 def _cluster_layer(cluster: Cluster, framework: Any) -> Layer:

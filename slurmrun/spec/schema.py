@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from slurmrun.spec.kinds import (
+    Bucket,
     ClusterPath,
     Count,
     Duration,
@@ -24,7 +25,7 @@ from slurmrun.spec.kinds import (
 )
 
 Accelerator = Literal["ascend", "nvidia", "cpu"]
-FrameworkName = Literal["shell", "torchrun", "ray", "verl", "mindspeed-llm"]
+FrameworkName = Literal["shell", "torchrun", "lightning", "mpi", "tensorflow", "ray", "verl", "mindspeed-llm"]
 Container = Literal["pyxis", "enroot", "apptainer", "none"]
 
 # Other spellings of the words above.
@@ -35,8 +36,6 @@ SYNONYMS = {
     "singularity": "apptainer",
     "mindspeed": "mindspeed-llm",
 }
-# Keys of the file format that this version cannot honour. To ignore one would cost its user a run.
-NOT_IMPLEMENTED = ("upload", "visibility", "storage")
 
 
 class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -112,10 +111,14 @@ class Recipe(Section, frozen=True):
     command: ShellCode | None = None
     code: str | None = None
     framework_dir: ClusterPath | None = None
+    framework_version: str | None = None
     architecture: str | None = None
     model: Location | None = None
     dataset: Location | None = None
     output: ClusterPath | None = None
+    upload: Bucket | None = None
+    visibility: Literal["private", "group"] = "private"
+    modelarts: bool = False
     image: Image | None = None
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
@@ -143,6 +146,17 @@ class Paths(Section, frozen=True):
     datasets: ClusterPath | None = None
 
 
+class Storage(Section, frozen=True):
+    """How to reach one kind of store. The last three name the secrets that hold its credentials."""
+
+    endpoint: str | None = None
+    region: str | None = None
+    path_style: bool | None = None
+    access_key: VariableName | None = None
+    secret_key: VariableName | None = None
+    token: VariableName | None = None
+
+
 class Profile(Section, frozen=True):
     host: str | None = None
     ssh_config: str | None = None
@@ -156,6 +170,7 @@ class Profile(Section, frozen=True):
     login_setup: list[ShellCode] = []
     host_setup: list[ShellCode] = []
     paths: Paths = Paths()
+    storage: dict[Literal["obs", "s3", "hf"], Storage] = {}
     requeue: Literal["auto", "resubmit", "never"] = "auto"
     resources: Resources = Resources()
     env: dict[VariableName, str] = {}

@@ -11,6 +11,8 @@ batch::main() {
     sr::locate
     if [[ $3 ]]; then sr::hook handover::take_over "$3" || exit 1; fi
     batch::claim || exit 1
+    # Slurm hands this on to every step. In a private run, the folder's own mode keeps everyone out.
+    if [[ $sr_visibility == group ]]; then umask 027 && chmod 750 -- "$sr_run_dir"; fi
     sr_slurm_log=$(readlink "/proc/$$/fd/2")
     sr_slurm_log_size=$(stat -c %s -- "$sr_slurm_log" 2>/dev/null)
     trap 'sr_stopping=yes' TERM INT HUP
@@ -60,7 +62,7 @@ batch::make_run() {
     echo "$id" >"$by_hand"
     : >"$sr_run_dir/state/by-hand"
     printf '{"t": %(%s)T, "job": "%s"}\n' -1 "$SLURM_JOB_ID" >"$sr_run_dir/state/submission.0"
-    for name in "${sr_secrets[@]}"; do
+    for name in "${sr_secrets[@]}" "${sr_optional_secrets[@]}"; do
         if [[ ${!name} ]]; then (umask 077 && printf '%s=%s\0' "$name" "${!name}" >>"$sr_run_dir/state/secrets"); fi
     done
     commit=$([[ $sr_code ]] && git -C "$sr_code" rev-parse HEAD 2>/dev/null) && commit=\"$commit\" || commit=null
@@ -101,6 +103,8 @@ batch::attempt() {
         sr::hook watchdog::read_deadline
     fi
     mkdir -p -- "$sr_output" || batch::fail "cannot make the output directory $sr_output" || return
+    # So that `model: run:ID` finds it.
+    if [[ ! -e $sr_run_dir/output ]]; then ln -sT -- "$sr_output" "$sr_run_dir/output"; fi
     [[ -z $sr_code || -d $sr_code ]] || batch::fail "the code is missing: there is no $sr_code" || return
     for name in "${sr_secrets[@]}"; do
         grep -qsz "^$name=" "$sr_state/secrets" || batch::fail "the secret $name was not set at submission" || return

@@ -18,7 +18,7 @@ inside::main() {
     if [[ $sr_checkpoint_every ]]; then export SLURMRUN_CHECKPOINT_EVERY=$sr_checkpoint_every; fi
     # Left alone, Gloo takes the interface of the host's name, which is often loopback.
     if [[ $sr_interface ]]; then export GLOO_SOCKET_IFNAME=${GLOO_SOCKET_IFNAME:-$sr_interface}; fi
-    if ((${#sr_secrets[@]})); then
+    if ((${#sr_secrets[@]})) || [[ -e $sr_state/secrets ]]; then
         while IFS= read -r -d '' sr_secret; do export "${sr_secret?}"; done <"$sr_state/secrets"
     fi
     ulimit -n "$(ulimit -H -n)" 2>/dev/null

@@ -65,6 +65,7 @@ stages::step() {
     if [[ $sr_image ]]; then container::find_image || return; fi
     [[ -z $sr_stopping ]] || return
     sr::role_command node
+    sr::hook terminal::note_step
     local launcher=sr::srun
     if [[ $sr_image ]] && sr::has container::srun; then launcher=container::srun; fi
     sr::patiently stages::watched "$launcher" "$count" --kill-on-bad-exit=1 --open-mode=append \

@@ -105,6 +105,8 @@ job::settings() {
     sr_stages=(data train export)
     sr_from_train=(train export)
     sr_shared_stages=(data)
+    sr_optional_secrets=()
+    sr_visibility=private
     sr_when='crash hang node preempt'
     sr_requeue=auto
     sr_max_restarts=3
@@ -120,6 +122,7 @@ job::settings() {
     sr_signal=''
     sr_has_host_setup=''
     sr_private_tmp=yes
+    sr_other_inputs=()
     sr_mounts=(
     )
 }

@@ -159,6 +159,8 @@ job::settings() {
     sr_stages=(data convert train export)
     sr_from_train=(train export)
     sr_shared_stages=(data convert)
+    sr_optional_secrets=()
+    sr_visibility=private
     sr_when='crash hang node preempt'
     sr_requeue=auto
     sr_max_restarts=3

@@ -95,7 +95,9 @@ container::plan_mounts() {
     fi
     for path in "$sr_workdir" "$sr_run_dir" "$sr_output" "$sr_code"; do container::add_mount "$path" rw; done
     # The files of a snapshot in Hugging Face's cache are links into the folder two levels up.
-    for path in "${sr_model%/snapshots/*}" "${sr_dataset%/snapshots/*}"; do container::add_mount "$path" input; done
+    for path in "${sr_model%/snapshots/*}" "${sr_dataset%/snapshots/*}" "${sr_other_inputs[@]}"; do
+        container::add_mount "$path" input
+    done
     # Many sites give each job a TMPDIR, and the variable follows it into the container.
     if [[ $TMPDIR == /?* && ${TMPDIR%/} != /tmp && $TMPDIR != *[,:]* ]]; then container::add_mount "${TMPDIR%/}" rw; fi
     sr::hook accelerator::container_settings

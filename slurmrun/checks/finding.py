@@ -1,0 +1,17 @@
+"""One thing that a check has found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Finding(Struct, frozen=True):
+    """An error is certain to fail the job. The message says what is wrong, and how to mend it."""
+
+    level: Literal["error", "warning", "note"]
+    rule: str  # a fixed name, for scripts
+    message: str
+    where: str | None = None  # the key, behind the file and line or the option that set it
+
+    def __str__(self) -> str:
+        return f"{self.level}: {f'{self.where}: ' if self.where else ''}{self.message}"

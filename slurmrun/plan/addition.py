@@ -1,0 +1,11 @@
+"""What an optional feature adds to the script."""
+
+from msgspec import Struct
+
+
+class Addition(Struct, frozen=True):
+    runtime: list[str] = []  # under templates/runtime/
+    settings: dict[str, str | int | None] = {}  # each becomes the script's variable sr_NAME
+    secrets: list[str] = []  # these must be set in the launching shell
+    tools: list[str] = []  # programs that the first node must have
+    optional_secrets: list[str] = []  # these travel if they are set
