@@ -19,6 +19,8 @@ class Stage(Struct, frozen=True):
     env: dict[str, str] = {}
     optional: bool = False
     creates: str | None = None
+    switch: str | None = None  # an opt-in stage runs when the recipe's `stages`, or --only, has this name
+    dormant: bool = False  # opt-in, and not named by the recipe
 
 
 class Workload(Struct, frozen=True):

@@ -4,8 +4,10 @@ from typing import Any
 
 from slurmrun import quoting
 from slurmrun.errors import InputError
+from slurmrun.frameworks import mindspeed_mm, mindspeed_serving
 from slurmrun.frameworks.arguments import Variable, flags
 from slurmrun.frameworks.base import Stage, Workload, refuse_args, stage_args
+from slurmrun.frameworks.megatron import STEP_PATTERN, TRACKER, saving_args, start_values
 from slurmrun.frameworks.own import refuse_interpreter
 from slurmrun.spec.catalog import architecture
 from slurmrun.spec.resolve import Resolved
@@ -21,6 +23,7 @@ _MANAGED = {
     "no-load-rng": _FIRST_START,
     "no-save-optim": _UNRESUMABLE,
     "no-save-rng": _UNRESUMABLE,
+    "lora-ckpt-filter": _UNRESUMABLE,
     "enable-hf2mg-convert": "the convert stage does this, once; remove it",
 }
 
@@ -35,6 +38,8 @@ def workload(resolved: Resolved) -> Workload:
     refuse_args(resolved, _MANAGED)
     refuse_interpreter(resolved)
     shape = _shape(resolved)
+    if shape and shape.vision_heads:
+        return mindspeed_mm.workload(resolved)
     args = _derived_args(resolved, shape) | recipe.args
     base = args.pop("load", None)
     converts = base is None and recipe.model is not None
@@ -45,29 +50,50 @@ def workload(resolved: Resolved) -> Workload:
         stages.append(_stage(resolved, "data", _data_args(args), common, ["sr_dataset", "sr_model"]))
     if converts:
         stages.append(_stage(resolved, "convert", _convert_args(args, shape), common, ["sr_model"]))
-    values = {
-        "prepares": prepares,
-        "converts": converts,
-        "base": '"$sr_shared_convert"' if converts else quoting.bash_path(str(base or "")),
-        "iterations": str(args.get("train-iters") or 1),
-        # Lets `resume --set args.train-iters=...` through; with nothing changed it changes nothing.
-        "on_resume": flags({"override-opt_param-scheduler": not args.get("use-checkpoint-opt_param-scheduler")}),
-    }
+    values = common | start_values(args, base, converts) | {"prepares": prepares}
     command = recipe.command.strip() if recipe.command else None
-    stages.append(Stage("train", "mindspeed", True, command, flags(args), common | values))
+    train = Stage("train", "mindspeed", True, command, flags(args), values)
+    inputs = []
     if recipe.model:
-        stages.append(_stage(resolved, "export", _export_args(args, shape), common, []))
+        evaluation = mindspeed_serving.evaluation_args(resolved, args)
+        inputs = evaluation["task-data-path"]
+        merges = {"merges": bool(args.get("lora-target-modules"))}
+        stages += [
+            _serving("evaluate-base", "base", evaluation, shape, common),
+            train,
+            _stage(resolved, "export", _export_args(args, shape), values | merges, []),
+            _serving("evaluate", "trained", evaluation, shape, common),
+            _serving("infer", "trained", mindspeed_serving.inference_args(resolved, args), shape, common),
+        ]
+    else:
+        stages.append(train)
     return Workload(
         stages,
-        runtime=["torchrun", "models", "mindspeed"],
-        step_pattern=r"iteration +[0-9]+/ *[0-9]+",
-        tracker="latest_checkpointed_iteration.txt",
+        runtime=["torchrun", "models", "mindspeed", "scores"],
+        # With a chat template, the examples are read from a folder beside the questions.
+        inputs=[path.removesuffix("/test") or path for path in inputs],
+        step_pattern=STEP_PATTERN,
+        tracker=TRACKER,
     )
 
 
 def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str, Any], inputs: list[str]) -> Stage:
     arguments = flags(args | stage_args(resolved, name))
     return Stage(name, "mindspeed", arguments=arguments, values=values, shared_inputs=inputs)
+
+
+def _serving(
+    name: str, subject: str, args: dict[str, Any], shape: Architecture | None, common: dict[str, str]
+) -> Stage:
+    source = Variable("sr_model") if subject == "base" else Variable("sr_output", "/model")
+    convert = _convert_args(args, shape) | {"load-dir": source, "save-dir": Variable("sr_weights")}
+    data = mindspeed_serving.words(args.get("task-data-path", []))
+    values = {"subject": subject, "convert": flags(convert), "tasks": mindspeed_serving.words(args["task"])}
+    arguments = flags(args | {"task-data-path": None})
+    if data:
+        arguments.append(" ".join(["--task-data-path", *map(quoting.bash_path, data)]))
+    switch = name.removesuffix("-base")
+    return Stage(name, "mindspeed_serving", arguments=arguments, values=common | values | {"data": data}, switch=switch)
 
 
 def _shape(resolved: Resolved) -> Architecture | None:
@@ -79,10 +105,7 @@ def _shape(resolved: Resolved) -> Architecture | None:
 
 def _derived_args(resolved: Resolved, shape: Architecture | None) -> dict[str, Any]:
     recipe = resolved.recipe
-    args: dict[str, Any] = {
-        "save": Variable("sr_output", "/checkpoints"),
-        "save-interval": recipe.checkpoints.every or recipe.args.get("train-iters") or 1000,
-    }
+    args = saving_args(resolved)
     if recipe.dataset:
         args["data-path"] = Variable("sr_shared_data", "/data")
     if recipe.model:
@@ -141,10 +164,15 @@ def _convert_args(train: dict[str, Any], shape: Architecture | None) -> dict[str
 
 
 def _export_args(train: dict[str, Any], shape: Architecture | None) -> dict[str, Any]:
+    saved = Variable("sr_output", "/checkpoints")
+    source: dict[str, Any] = {"load-dir": saved}
+    if train.get("lora-target-modules"):
+        source = {"load-dir": Variable("sr_base"), "lora-load": saved}
+        source |= {key: train.get(key) for key in ("lora-r", "lora-alpha", "lora-target-modules")}
     return {
         "load-model-type": "mg",
         "save-model-type": "hf",
-        "load-dir": Variable("sr_output", "/checkpoints"),
+        **source,
         "save-dir": Variable("sr_export"),
         "hf-cfg-dir": Variable("sr_model"),
         **_model_type(train, shape),

@@ -4,8 +4,11 @@ from typing import Any
 
 from slurmrun import quoting
 from slurmrun.errors import InputError
+from slurmrun.frameworks import verl_sft
 from slurmrun.frameworks.arguments import Variable, flags, overrides
 from slurmrun.frameworks.base import Stage, Workload, refuse_args, stage_args
+from slurmrun.spec.layers import merge
+from slurmrun.spec.reader import Layer
 from slurmrun.spec.resolve import Resolved
 
 # The one that the NVIDIA images are given: they come with verl's dependencies, but not verl.
@@ -34,34 +37,54 @@ def workload(resolved: Resolved) -> Workload:
     if resolved.accelerator == "cpu" or not recipe.resources.devices:
         raise InputError("verl needs accelerators: set resources.devices, and --accelerator ascend or nvidia")
     refuse_args(resolved, _MANAGED)
-    given = {key.lstrip("+~") for key in recipe.args}
-    derived = {key: value for key, value in _derived_args(resolved).items() if key not in given}
-    prepares = not derived.keys().isdisjoint(_DATA_KEYS)
     # Whatever its name: a cluster without internet has verl's image as a file.
     in_image = recipe.image and resolved.cluster.profile.container != "none"
     installs = RELEASE if in_image and resolved.accelerator == "nvidia" else None
-    checks = {"prepares": prepares, "model": "actor_rollout_ref.model.path" in derived, "saves": _saves(resolved)}
+    if verl_sft.is_chosen(resolved):
+        return verl_sft.workload(resolved, _trainer_args(resolved), installs)
+    given = {key.lstrip("+~") for key in recipe.args}
+    derived = {key: value for key, value in _derived_args(resolved).items() if key not in given}
+    prepares = not derived.keys().isdisjoint(_DATA_KEYS)
+    values = {"prepares": prepares, "model": "actor_rollout_ref.model.path" in derived, "installs": installs}
+    args, command = derived | recipe.args, recipe.command.strip() if recipe.command else None
+    extra = stage_args(resolved, "evaluate")
     stages = [
         Stage("data", "verl", shared_inputs=["sr_dataset"], arguments=flags(stage_args(resolved, "data"))),
-        Stage(
-            "train",
-            "verl",
-            all_nodes=True,
-            command=recipe.command.strip() if recipe.command else None,
-            arguments=overrides(derived | recipe.args),
-            values=checks | {"installs": installs},
-        ),
+        _evaluation("base", command, args, extra, values),
+        Stage("train", "verl", True, command, overrides(args), values | {"saves": _saves(resolved)}),
         Stage("export", "verl", arguments=flags(stage_args(resolved, "export")), values={"installs": installs}),
+        _evaluation("trained", command, args, extra, values),
     ]
     return Workload(
         stages if prepares else stages[1:],
-        runtime=["ray", "models", "verl", *(["verl_install"] if installs else [])],
+        runtime=["ray", "models", "verl", "scores", *(["verl_install"] if installs else [])],
         programs=["verl_data"] if prepares else [],
         env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
         | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
         uses_ray=True,
         step_pattern=r"step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/",
         tracker="latest_checkpointed_iteration.txt",
+    )
+
+
+def _evaluation(
+    subject: str, command: str | None, train: dict[str, Any], extra: dict[str, Any], values: dict[str, Any]
+) -> Stage:
+    # Without val_before_train, verl ignores val_only and trains.
+    fixed: dict[str, Any] = {"trainer.val_only": True, "trainer.val_before_train": True}
+    if subject == "base":
+        fixed["trainer.resume_mode"] = "disable"
+    else:
+        fixed |= {
+            "trainer.resume_mode": "resume_path",
+            "trainer.resume_from_path": Variable("sr_output", "/checkpoints/global_step_$sr_checkpoint"),
+            "trainer.del_local_ckpt_after_load": False,
+        }
+    fixed["trainer.logger"] = ["console"]  # where the scores are read from
+    args = merge([Layer({"args": part}) for part in (train, extra, fixed)], hydra=True).data["args"]
+    name = "evaluate-base" if subject == "base" else "evaluate"
+    return Stage(
+        name, "verl_evaluate", True, command, overrides(args), values | {"subject": subject}, switch="evaluate"
     )
 
 
@@ -72,9 +95,9 @@ def _saves(resolved: Resolved) -> bool:
     return args.get("trainer.val_only") != "true" and interval.isdigit() and int(interval) > 0
 
 
-def _derived_args(resolved: Resolved) -> dict[str, Any]:
+def _trainer_args(resolved: Resolved) -> dict[str, Any]:
     recipe = resolved.recipe
-    args: dict[str, Any] = {
+    return {
         "hydra.run.dir": Variable("sr_logs", "/hydra"),
         "trainer.default_local_dir": Variable("sr_output", "/checkpoints"),
         "trainer.device": "npu" if resolved.accelerator == "ascend" else "cuda",
@@ -86,6 +109,10 @@ def _derived_args(resolved: Resolved) -> dict[str, Any]:
         "trainer.resume_mode": "auto",
         "trainer.save_freq": recipe.checkpoints.every or _ONLY_AT_THE_END,
     }
+
+
+def _derived_args(resolved: Resolved) -> dict[str, Any]:
+    recipe, args = resolved.recipe, _trainer_args(resolved)
     if recipe.model:
         args["actor_rollout_ref.model.path"] = Variable("sr_model")
     if recipe.dataset:

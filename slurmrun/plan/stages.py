@@ -14,7 +14,9 @@ from slurmrun.spec.schema import StageSpec
 
 def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
     specs = resolved.recipe.stages
-    stages = {stage.name: stage for stage in builtin}
+    # A command of the user's own takes an opt-in stage's name.
+    taken = {name for name, spec in specs.items() if spec.command}
+    stages = {stage.name: stage for stage in builtin if stage.switch not in taken}
     order = list(stages)
     for name, spec in specs.items():
         if name in order:
@@ -24,16 +26,35 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
         else:
             raise resolved.error(("stages", name), f"needs a `command`; the framework's stages are {', '.join(order)}")
     _place(resolved, order, [name for name in specs if name not in order])
-    return [_adjusted(stages[name], specs.get(name, StageSpec()), resolved.recipe.image) for name in order]
+    return [_adjusted(stages[name], specs, resolved.recipe.image) for name in order]
 
 
 def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> list[str]:
+    """The names of those that run. Opt-in stages that have no other work to spare are made mandatory, in `stages`."""
     names = [stage.name for stage in stages]
     wanted, unwanted = _named("--only", only, names), _named("--skip", skip, names)
-    chosen = [name for name in names if (name in wanted or not wanted) and name not in unwanted]
+
+    def runs(stage: Stage) -> bool:
+        if stage.name in unwanted or stage.name in wanted:
+            return stage.name not in unwanted
+        return stage.switch not in unwanted and (stage.switch in wanted if wanted else not stage.dormant)
+
+    chosen = [stage.name for stage in stages if runs(stage)]
     if not chosen:
         raise InputError("--only and --skip leave no stage to run")
+    if all(stage.switch or stage.shared_inputs for stage in stages if runs(stage)):
+        stages[:] = [replace(stage, optional=False) if stage.switch else stage for stage in stages]
     return chosen
+
+
+def as_before(
+    stages: list[Stage], ran: Sequence[str], default_then: Sequence[str], default_now: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """`only` and `skip` for a resume: the stages that the run had, and those that its changed recipe adds."""
+    added, dropped = set(default_now) - set(default_then), set(default_then) - set(default_now)
+    names = [stage.name for stage in stages]
+    only = [name for name in names if name in added or (name in ran and name not in dropped)]
+    return only, [name for name in names if name not in only]
 
 
 def _named(option: str, given: Sequence[str], names: list[str]) -> list[str]:
@@ -45,6 +66,9 @@ def _named(option: str, given: Sequence[str], names: list[str]) -> list[str]:
 
 
 def _check_adjustment(resolved: Resolved, name: str, spec: StageSpec) -> None:
+    if name == "evaluate-base":
+        problem = "is set through stages.evaluate, so that both models are scored alike; --skip it to leave it out"
+        raise resolved.error(("stages", name), problem)
     for key in ("command", "args") if name == "train" else ():
         if getattr(spec, key):
             raise resolved.error(("stages", name, key), f"training takes the recipe's own `{key}`; move it there")
@@ -72,6 +96,8 @@ def _place(resolved: Resolved, order: list[str], waiting: list[str]) -> None:
         if before and after and order.index(after) >= order.index(before):
             raise resolved.error(("stages", name), f"cannot be after {after} and before {before}, which runs earlier")
         position = order.index(before or "train")
+        if order[position - 1 : position + 1] == ["evaluate-base", "train"] and after != "evaluate-base":
+            position -= 1  # It needs whatever training needs.
         if after and not before:
             position = order.index(after) + 1
             while (
@@ -82,5 +108,13 @@ def _place(resolved: Resolved, order: list[str], waiting: list[str]) -> None:
         waiting.remove(name)
 
 
-def _adjusted(stage: Stage, spec: StageSpec, image: str | None) -> Stage:
-    return replace(stage, image=spec.image or image, env=spec.env, optional=spec.optional, creates=spec.creates)
+def _adjusted(stage: Stage, specs: dict[str, StageSpec], image: str | None) -> Stage:
+    spec = specs.get(stage.switch or stage.name, StageSpec())
+    return replace(
+        stage,
+        image=spec.image or image,
+        env=spec.env,
+        optional=spec.optional or stage.switch is not None,
+        creates=spec.creates if stage.switch in (None, stage.name) else None,
+        dormant=stage.switch is not None and stage.switch not in specs,
+    )

@@ -3,7 +3,7 @@
 
 mindspeed::enter() {
     if [[ $sr_code ]]; then export PYTHONPATH=$sr_code${PYTHONPATH:+:$PYTHONPATH}; fi
-    cd -- "$1" 2>/dev/null || sr::die "MindSpeed-LLM is not in $1; set the image, or framework_dir"
+    cd -- "$1" 2>/dev/null || sr::die "${2:-MindSpeed-LLM} is not in $1; set the image, or framework_dir"
 }
 
 # A download from the hub has its files under data/, beside a README that the reader would trip over.
@@ -35,13 +35,39 @@ mindspeed::choose_start() {
         sr_start_flags=(--load "$sr_output/checkpoints" "${@:2}")
     elif [[ $1 ]]; then
         mindspeed::check_weights "$1"
-        sr_start_flags=(--load "$1" --finetune --no-load-optim --no-load-rng)
+        sr_start_flags=(--load "$1" --no-load-optim --no-load-rng)
+        # A release, which is what MindSpeed-MM's converter writes, starts at iteration 0 anyway.
+        if [[ $(<"$1/$sr_tracker") != release ]]; then sr_start_flags+=(--finetune); fi
     fi
     # Safer than a signal, after which torchrun would kill the workers in the middle of their save.
     if [[ $sr_warn_at ]]; then
         local -r minutes=$(((sr_warn_at - $(printf '%(%s)T' -1)) / 60))
         sr_start_flags+=(--exit-duration-in-mins $((minutes > 1 ? minutes : 1)))
     fi
+}
+
+# A folder for weights that only this stage uses.
+mindspeed::begin_scratch_weights() {
+    sr_weights=$sr_run_dir/cache/weights
+    rm -rf -- "$sr_weights" && mkdir -p -- "$sr_weights" || sr::die "cannot make $sr_weights"
+    trap 'rm -rf -- "$sr_weights"' EXIT
+}
+
+# mindspeed::read_scores TASK...: each has a line "TASK acc = RIGHT/ALL=FRACTION", or a table whose last row is the total.
+mindspeed::read_scores() {
+    awk -v names="$*" '
+        match($0, /[A-Za-z0-9_]+ acc = [0-9]+\/[0-9]+= ?[0-9][0-9.e+-]*/) {
+            count = split(substr($0, RSTART, RLENGTH), part, /[ =]+/)
+            named[tolower(part[1])] = part[count]
+        }
+        NF > 2 && $(NF - 2) == "total" && $NF ~ /^[0-9][0-9.e+-]*$/ { totals[++tables] = $NF }
+        END {
+            count = split(names, tasks, " ")
+            for (i = 1; i <= count; i++) {
+                if (!(tasks[i] in named) && tables != count) exit 1
+                printf "%s\t%.6g\n", tasks[i], tasks[i] in named ? named[tasks[i]] : totals[i]
+            }
+        }'
 }
 
 mindspeed::check_trained() {

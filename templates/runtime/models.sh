@@ -20,5 +20,8 @@ models::begin_export() {
 models::publish() {
     models::has_weights "$sr_export" || sr::die "the export ended well, but left no config.json and weights in $sr_export"
     if [[ -e $sr_output/model ]]; then mv -- "$sr_output/model" "$sr_output/model.before-attempt-$sr_attempt"; fi
+    # These were of earlier weights.
+    rm -f -- "$sr_state/score.trained" "$sr_state"/done.{evaluate,infer}
+    if [[ -e $sr_output/scores.json ]]; then mv -- "$sr_output"/scores{,".before-attempt-$sr_attempt"}.json; fi
     mv -T -- "$sr_export" "$sr_output/model" && sr::log "the model of checkpoint $sr_checkpoint is in $sr_output/model"
 }

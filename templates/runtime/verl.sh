@@ -12,8 +12,12 @@ hydra::text() {
     fi
 }
 
-verl::train() {
+verl::need_checkpoint() {
     if [[ $sr_checkpoint ]]; then sr::need_path "$sr_output/checkpoints/global_step_$sr_checkpoint" 'latest checkpoint'; fi
+}
+
+verl::train() {
+    verl::need_checkpoint
     # verl reserves CPUs in Ray's books, and waits for ever when too few are there.
     if ((sr_node_cpus < 5 * sr_devices + 10)); then sr_node_cpus=$((5 * sr_devices + 10)); fi
     ray::run "$@"
@@ -25,9 +29,23 @@ verl::check_trained() {
         sr::die 'training ended with status 0 but saved nothing; has the data fewer rows than data.train_batch_size?'
 }
 
+# From "step:0 - val-core/NAME:0.5 - ...", where NumPy 2 writes np.float64(0.5).
+verl::read_scores() {
+    awk -F ' - ' '/step:[0-9]+ - / {
+        for (i = 2; i <= NF; i++) {
+            if ($i !~ /^val-core\// || !match($i, /:[^:]*$/)) continue
+            name = substr($i, 10, RSTART - 10)
+            value = substr($i, RSTART + 1)
+            sub(/^np\.[a-z0-9]+\(/, "", value)
+            if (value ~ /^-?[0-9]/ && !seen[name]++) printf "%s\t%.6g\n", name, value + 0
+        }
+    }'
+}
+
 verl::export() {
-    local -r actor=$sr_output/checkpoints/global_step_$sr_checkpoint/actor
-    local folder
+    local folder actor=$sr_output/checkpoints/global_step_$sr_checkpoint
+    # The SFT trainer has one model, and no folder for it.
+    if [[ -d $actor/actor ]]; then actor+=/actor; fi
     models::begin_export
     # Megatron saves loadable weights itself: from verl 0.9 in the first folder, and before that in the second.
     for folder in "$actor/model/huggingface" "$actor/huggingface"; do

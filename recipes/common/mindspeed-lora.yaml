@@ -1,0 +1,11 @@
+# What the MindSpeed-LLM LoRA recipes share. The export merges the adapter with these same values.
+extends: mindspeed-fused.yaml
+description: LoRA fine-tuning on alpaca with MindSpeed-LLM
+resources: {nodes: 1}
+args:
+  micro-batch-size: 4
+  lr: 1.25e-5
+  lora-r: 16
+  lora-alpha: 32
+  lora-target-modules: [linear_qkv, linear_proj, linear_fc1, linear_fc2]
+  lora-fusion: true
