@@ -109,6 +109,8 @@ batch::attempt() {
     for name in "${sr_secrets[@]}"; do
         grep -qsz "^$name=" "$sr_state/secrets" || batch::fail "the secret $name was not set at submission" || return
     done
+    sr::hook upload::start
+    sr::hook download::all || return
     sr::hook ray::make_token
     survey::run && sr::hook shared::locate && stages::run_all
 }

@@ -96,6 +96,7 @@ sr::locate() {
     sr_notes=$sr_state/attempt-$sr_attempt
     sr_output=${sr_output:-$sr_run_dir/output}
     if [[ -d $sr_run_dir/code ]]; then sr_code=$sr_run_dir/code; fi
+    sr::hook download::locate
 }
 
 # The command that starts this script in another role. Values travel as arguments, which no image can override.

@@ -92,6 +92,7 @@ outcome::leave() {
     trap '' TERM INT HUP
     sr::log "$1"
     sr::event requeued
+    sr::hook upload::stop
     sr::hook notify::finish
     exit 1
 }
@@ -107,6 +108,7 @@ outcome::give_up() {
 }
 
 outcome::end() {
+    sr::hook upload::finish "$1"
     local -r summary="$1${sr_reason:+: $sr_reason}"
     sr_closed=yes
     trap '' TERM INT HUP
@@ -118,6 +120,7 @@ outcome::end() {
     sr::hook handover::dismiss_standby
     if [[ $1 == succeeded || $1 == cancelled ]]; then sr_event=end; else sr_event=failure; fi
     sr::hook notify::send "$sr_event" "$1" "$summary"
+    sr::hook upload::in_time_left "$1"
     sr::hook notify::finish
     exit "${sr_exit_code:-1}"
 }

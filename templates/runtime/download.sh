@@ -1,0 +1,73 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# ---- Code, model and dataset from a bucket or the hub. Each version of a model or dataset has a folder of its own
+# in the cache, named after its listing, so a changed source disturbs no live run.
+
+download::all() {
+    if [[ $sr_code_url && ! -d $sr_run_dir/code ]]; then download::code || return; fi
+    if [[ $sr_model_url ]]; then download::cached model "$sr_model_url" "$sr_model" || return; fi
+    if [[ $sr_dataset_url ]]; then download::cached dataset "$sr_dataset_url" "$sr_dataset" || return; fi
+    sr::locate
+}
+
+# A run keeps the version that it began with.
+download::locate() {
+    local kind setting url path
+    for kind in model dataset; do
+        setting=sr_${kind}_url
+        { IFS= read -r url && IFS= read -r path; } 2>/dev/null <"$sr_state/download.$kind" || continue
+        [[ $url == "${!setting}" && -e $path ]] || continue
+        printf -v "sr_$kind" %s "$path"
+        printf -v "sr_has_$kind" %s "$path"
+    done
+}
+
+download::code() {
+    local -r sr_draft=$sr_state/code.partial sr_listing=$sr_state/listing
+    local file start
+    sr::log "fetching the code from $sr_code_url"
+    mkdir -p -- "$sr_draft"
+    download::step list code "$sr_code_url" "$sr_listing" || return
+    download::step fetch code "$sr_code_url" "$sr_listing" "$sr_draft" || return
+    # A bucket keeps no modes.
+    while IFS= read -r -d '' file; do
+        if IFS= read -r -d '' -n 2 start <"$file" && [[ $start == '#!' ]]; then chmod +x -- "$file"; fi
+    done < <(find "$sr_draft" -type f -print0)
+    rm -f -- "$sr_listing"
+    mv -T -- "$sr_draft" "$sr_run_dir/code" || batch::fail "cannot make $sr_run_dir/code"
+}
+
+# download::cached KIND URL PATH
+download::cached() {
+    local -r sr_listing=$sr_state/listing sr_pinned=sr_has_$1
+    local sr_version sr_folder
+    [[ ${!sr_pinned} != "$3" ]] || return 0
+    download::step list "$1" "$2" "$sr_listing" || return
+    sr_version=$({ echo "$1 $2" && cat -- "$sr_listing"; } | sha256sum | cut -c 1-12)
+    sr_folder=$3.$sr_version
+    if [[ -d $sr_folder ]]; then
+        sr::log "the $1 $2 is in the cache: $sr_folder"
+    else
+        lock::make_once "$sr_folder" "$1-$sr_version" download::fill "$1" "$2" || return
+    fi
+    if [[ $(head -n 1 -- "$sr_listing") == object ]]; then sr_folder+=/${2##*/}; fi
+    rm -f -- "$sr_listing"
+    printf '%s\n' "$2" "$sr_folder" | sr::publish "$sr_state/download.$1"
+}
+
+# The folder gets its name once it is whole. What a failure leaves is for the next try, of any run, to go on with.
+download::fill() {
+    sr::log "fetching the $1 from $2 into $sr_folder"
+    mkdir -p -- "$sr_folder.partial" || batch::fail "cannot make $sr_folder.partial" || return
+    download::step fetch "$1" "$2" "$sr_listing" "$sr_folder.partial" || return
+    mv -T -- "$sr_folder.partial" "$sr_folder" || batch::fail "cannot make $sr_folder"
+}
+
+# download::step list|fetch KIND URL ...
+download::step() {
+    local sr_store=bucket
+    if [[ $3 == hf://* ]]; then sr_store=hub; fi
+    storage::retry "fetching $3" "$sr_store::$1" "${@:2}" && return
+    batch::fail "cannot fetch the $2 from $3: $sr_storage_error"
+    if [[ -z $sr_storage_final ]]; then outcome::set crash storage-unreachable transient "$sr_reason"; fi
+    return 1
+}
