@@ -28,6 +28,9 @@ _FILES = {
     "cancel": ("select", "status", "manage"),
     "remove": ("status", "manage"),
     "with_output": ("manage",),
+    "find_step": ("terminal",),
+    "attach": ("terminal",),
+    "relay": ("terminal",),
     "why": ("diagnose", "why"),
 }
 

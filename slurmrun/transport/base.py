@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -65,6 +65,7 @@ class Stream:
         self._out, self._err = framing.Frame(token), framing.Frame(token)
         self._stderr = bytearray()
         self._closed = False
+        self._on_stderr: Callable[[bytes], None] | None = None
         self._input_error: BaseException | None = None
         self._give_up = float("inf")
         self._chunks = self._read()
@@ -80,6 +81,11 @@ class Stream:
     def startup(self) -> str:
         """What the log-in files and the prelude printed on standard error."""
         return self._err.before.decode(errors="replace")
+
+    def converse(self, on_stderr: Callable[[bytes], None]) -> Iterator[bytes]:
+        """Iterate where the other side waits for an answer: neither stream is held back or kept."""
+        self._on_stderr = on_stderr
+        return self._chunks
 
     def __iter__(self) -> Iterator[bytes]:
         return self._chunks
@@ -124,9 +130,15 @@ class Stream:
                 received = None if self._closed or time.monotonic() > self._give_up else self._link.receive()
                 if received is None:
                     raise self._input_error or self._failure()
-                self._stderr += self._err.feed(received[1])
-                del self._stderr[:-_STDERR_KEPT]
-                if chunk := self._out.feed(received[0]):
+                said, chunk = self._err.feed(received[1]), self._out.feed(received[0])
+                if not self._on_stderr:
+                    self._stderr += said
+                    del self._stderr[:-_STDERR_KEPT]
+                elif said:
+                    self._on_stderr(said)
+                elif not any(received):
+                    chunk = self._out.release()
+                if chunk:
                     yield chunk
         finally:
             self.close()

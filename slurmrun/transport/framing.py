@@ -71,3 +71,10 @@ class Frame:
                 cut = len(data)
         self._held = data[cut:]
         return data[:cut]
+
+    def release(self) -> bytes:
+        """After a silence: binary data that only looked like the start of a marker, which is written in one piece."""
+        if self._held.startswith(self._end):
+            return b""
+        held, self._held = self._held, b""
+        return held

@@ -56,10 +56,10 @@ node::leave() {
 }
 
 # The job's processes on this node: those with its tag in their environment, which finds daemons too, and their
-# descendants, which may have overwritten theirs.
+# descendants, which may have overwritten theirs. With sr_tag, those of one `slurmrun shell` instead.
 node::processes() {
     local tagged
-    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir" /proc/[0-9]*/environ |
+    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir$sr_tag" /proc/[0-9]*/environ |
         xargs -r grep -lszxF "SLURM_JOB_ID=$SLURM_JOB_ID" | cut -d / -f 3 | tr '\n' ' ')
     if [[ $tagged ]]; then sr::with_descendants "$tagged"; fi
 }
