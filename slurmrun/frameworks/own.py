@@ -3,9 +3,12 @@
 import re
 
 from slurmrun.errors import InputError
+from slurmrun.frameworks import modelarts
 from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.spec.resolve import Resolved
+
+_RUNTIME = {"shell": [], "lightning": ["lightning", "torchrun"]}
 
 
 def workload(resolved: Resolved) -> Workload:
@@ -13,10 +16,11 @@ def workload(resolved: Resolved) -> Workload:
     framework = recipe.framework or "shell"
     if not recipe.command:
         raise InputError(f"{resolved.where('framework')}: {framework} needs a `command`, which says what to run")
-    if framework == "torchrun":
+    if framework in ("torchrun", "lightning"):
         refuse_interpreter(resolved)
     train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
-    return Workload([train], runtime=[] if framework == "shell" else [framework], uses_ray=framework == "ray")
+    own = Workload([train], runtime=_RUNTIME.get(framework, [framework]), uses_ray=framework == "ray")
+    return modelarts.adapt(resolved, own)
 
 
 def refuse_interpreter(resolved: Resolved) -> None:

@@ -23,6 +23,7 @@ inside::main() {
     fi
     ulimit -n "$(ulimit -H -n)" 2>/dev/null
     cd -- "${sr_code:-$sr_output}" || sr::die "cannot enter ${sr_code:-$sr_output}"
+    sr::hook modelarts::environment
     job::environment
     "stage::$sr_stage"
 }

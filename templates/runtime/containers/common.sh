@@ -101,6 +101,7 @@ container::plan_mounts() {
     # Many sites give each job a TMPDIR, and the variable follows it into the container.
     if [[ $TMPDIR == /?* && ${TMPDIR%/} != /tmp && $TMPDIR != *[,:]* ]]; then container::add_mount "${TMPDIR%/}" rw; fi
     sr::hook accelerator::container_settings
+    sr::hook modelarts::add_mounts
     mapfile -t sr_mounts < <(printf '%s\n' "${sr_mounts[@]}" | LC_ALL=C sort -s -t : -k 2,2)
 }
 
