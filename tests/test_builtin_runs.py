@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import standins, verl_judge
 from support.lab import Lab
-from support.standins import MINDSPEED, VERL
+from support.standins import MINDSPEED, VERL, as_flags
 
 DATA = Path(__file__).parent / "data"
 OVERRIDES = json.loads((DATA / "verl-overrides.json").read_text())
@@ -70,17 +70,6 @@ def verl_runs(site):
 @pytest.fixture(scope="module")
 def mindspeed_runs(site):
     return {recipe: site.launch(recipe) for recipe, _ in MINDSPEED}
-
-
-def as_flags(words):
-    flags = {}
-    for word in words:
-        if word.startswith("--"):
-            assert word not in flags
-            values = flags[word] = []
-        else:
-            values.append(word)
-    return {flag: " ".join(values) for flag, values in flags.items()}
 
 
 @pytest.mark.parametrize(("recipe", "accelerator"), VERL)

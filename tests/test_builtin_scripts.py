@@ -14,13 +14,18 @@ from support.standins import PAIRS
 from slurmrun.home import TEMPLATES
 
 GOLDEN = Path(__file__).parent / "golden"
+# These are stored and checked with their opt-in stages.
+OPT_IN = {
+    "qwen3-8b/verl-grpo": ("--set", "stages.evaluate={}"),
+    "qwen3-30b-a3b/mindspeed-lora": ("--set", "stages.evaluate={}", "--set", "stages.infer={}"),
+}
 each_pair = pytest.mark.parametrize(("recipe", "accelerator"), PAIRS)
 
 
 @functools.cache
 def render(recipe, accelerator, seed="1"):
     env = os.environ | {"PYTHONHASHSEED": seed}
-    return slurmrun("render", "--recipe", recipe, "--accelerator", accelerator, env=env).stdout
+    return slurmrun("render", "--recipe", recipe, "--accelerator", accelerator, *OPT_IN.get(recipe, ()), env=env).stdout
 
 
 def golden(recipe, accelerator):
@@ -34,13 +39,20 @@ def split(script):
 
 @each_pair
 def test_the_same_bytes_each_time(recipe, accelerator):
-    assert render(recipe, accelerator, "1") == render(recipe, accelerator, "2")
+    assert render(recipe, accelerator) == render(recipe, accelerator, "2")
+
+
+def runtime_files(script):
+    return tuple(re.findall(r"^# ---- .*", script, re.MULTILINE))
 
 
 @each_pair
 def test_shellcheck_has_no_complaint(recipe, accelerator):
-    argv = [needs.program("shellcheck"), "-"]
-    done = subprocess.run(argv, input=render(recipe, accelerator), capture_output=True, text=True)
+    """The runtime takes seconds to check, so only the first script that has these files of it is checked whole."""
+    script = render(recipe, accelerator)
+    first = next(pair for pair in PAIRS if runtime_files(render(*pair)) == runtime_files(script))
+    text = script if first == (recipe, accelerator) else split(script)[0]
+    done = subprocess.run([needs.program("shellcheck"), "-"], input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
 
@@ -69,7 +81,8 @@ def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
     code = [line for line in rest.splitlines() if line and not line.startswith("#")]
     assert [line.split()[0] for line in code] == ["job::record()", "printf", "}", "sr::main"]
     assert included & {"ascend", "nvidia"} == {accelerator}
-    assert included & {"verl", "ray", "mindspeed"} == ({"verl", "ray"} if "verl" in recipe else {"mindspeed"})
+    expected = {"verl-grpo": {"verl", "ray"}, "verl-sft": {"verl"}}.get(recipe.split("/")[1], {"mindspeed"})
+    assert included & {"verl", "ray", "mindspeed"} == expected
 
 
 def test_mindspeed_on_nvidia_says_why_not():

@@ -13,9 +13,7 @@ from slurmrun.frameworks.base import stage_args
 from slurmrun.spec.resolve import Resolved
 
 _TASKS = {
-    "evaluate": (
-        *("mmlu", "mmlu_ppl", "cmmlu", "ceval", "gsm8k", "boolq", "bbh", "agieval", "human_eval", "needlebench"),
-    ),
+    "evaluate": ("mmlu", "mmlu_ppl", "cmmlu", "ceval", "gsm8k", "boolq", "bbh", "agieval", "human_eval", "needlebench"),
     "infer": ("greedy", "do_sample", "beam_search", "beam_search_with_sampling"),  # chat would wait for a keyboard
 }
 # Whatever is not named here describes the model, and carries over.

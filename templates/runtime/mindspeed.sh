@@ -49,7 +49,8 @@ mindspeed::choose_start() {
 # A folder for weights that only this stage uses.
 mindspeed::begin_scratch_weights() {
     sr_weights=$sr_run_dir/cache/weights
-    rm -rf -- "$sr_weights" && mkdir -p -- "$sr_weights" || sr::die "cannot make $sr_weights"
+    rm -rf -- "$sr_weights"
+    mkdir -p -- "$sr_weights" || sr::die "cannot make $sr_weights"
     trap 'rm -rf -- "$sr_weights"' EXIT
 }
 

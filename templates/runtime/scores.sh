@@ -17,8 +17,8 @@ scores::capture() {
 scores::record() {
     local lines
     ((sr_rank == 0)) || return 0
-    lines=$(LC_ALL=C "${@:2}" <"$sr_logs/$sr_stage.txt") && [[ $lines ]] ||
-        sr::die "the evaluation ended with status 0 but printed no score; the reason is above"
+    lines=$(LC_ALL=C "${@:2}" <"$sr_logs/$sr_stage.txt") || lines=''
+    [[ $lines ]] || sr::die "the evaluation ended with status 0 but printed no score; the reason is above"
     sr::publish "$sr_state/score.$1" <<<"$lines" || return
     if [[ -s $sr_state/score.base && -s $sr_state/score.trained ]]; then
         scores::side_by_side | awk -F '\t' '

@@ -133,7 +133,7 @@ job::settings() {
     sr_checkpoint_every=20
     sr_checkpoints_kept=2
     sr_stages=(data train export)
-    sr_from_train=(train export)
+    sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_optional_secrets=()
     sr_visibility=private

@@ -162,7 +162,7 @@ job::settings() {
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
     sr_stages=(data convert train export)
-    sr_from_train=(train export)
+    sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
     sr_optional_secrets=()
     sr_visibility=private

@@ -33,6 +33,64 @@ stage::data() {
     program::verl_data "$sr_dataset" "$sr_shared_data"
 }
 
+stage::evaluate-base() {
+    scores::forget base
+    models::need_weights
+    shared::need data
+    verl::train scores::capture python3 -m verl.trainer.main_ppo \
+        actor_rollout_ref.actor.entropy_coeff=0 \
+        actor_rollout_ref.actor.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.actor.fsdp_config.forward_prefetch=True \
+        actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
+        actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.kl_loss_coef=0.001 \
+        actor_rollout_ref.actor.kl_loss_type=low_var_kl \
+        actor_rollout_ref.actor.optim.lr=1e-6 \
+        actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=10 \
+        actor_rollout_ref.actor.ppo_mini_batch_size=64 \
+        actor_rollout_ref.actor.strategy=fsdp \
+        actor_rollout_ref.actor.use_kl_loss=True \
+        actor_rollout_ref.actor.use_torch_compile=False \
+        actor_rollout_ref.model.enable_gradient_checkpointing=True \
+        actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
+        actor_rollout_ref.model.use_remove_padding=True \
+        actor_rollout_ref.ref.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.ref.fsdp_config.forward_prefetch=True \
+        actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=32 \
+        actor_rollout_ref.ref.use_torch_compile=False \
+        actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes=4096 \
+        actor_rollout_ref.rollout.gpu_memory_utilization=0.6 \
+        actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu=32 \
+        actor_rollout_ref.rollout.n=5 \
+        actor_rollout_ref.rollout.name=vllm \
+        actor_rollout_ref.rollout.tensor_model_parallel_size=2 \
+        algorithm.adv_estimator=grpo \
+        algorithm.use_kl_in_reward=False \
+        data.filter_overlong_prompts=True \
+        data.max_prompt_length=512 \
+        data.max_response_length=1024 \
+        data.train_batch_size=256 \
+        data.train_files="$(hydra::text "$sr_shared_data/train.parquet")" \
+        data.truncation=error \
+        data.val_files="$(hydra::text "$sr_shared_data/test.parquet")" \
+        hydra.run.dir="$(hydra::text "$sr_logs/hydra")" \
+        trainer.default_local_dir="$(hydra::text "$sr_output/checkpoints")" \
+        trainer.device=npu \
+        trainer.experiment_name=qwen3-8b \
+        'trainer.logger=[console]' \
+        trainer.n_gpus_per_node=8 \
+        trainer.nnodes=1 \
+        trainer.project_name=slurmrun \
+        trainer.resume_mode=disable \
+        trainer.save_freq=20 \
+        trainer.test_freq=5 \
+        trainer.total_epochs=15 \
+        trainer.val_before_train=True \
+        trainer.val_only=True || return
+    scores::record base verl::read_scores
+}
+
 stage::train() {
     models::need_weights
     shared::need data
@@ -92,6 +150,67 @@ stage::export() {
     verl::export
 }
 
+stage::evaluate() {
+    scores::forget trained
+    [[ $sr_checkpoint ]] || scores::lack_model
+    models::need_weights
+    shared::need data
+    verl::train scores::capture python3 -m verl.trainer.main_ppo \
+        actor_rollout_ref.actor.entropy_coeff=0 \
+        actor_rollout_ref.actor.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.actor.fsdp_config.forward_prefetch=True \
+        actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
+        actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.kl_loss_coef=0.001 \
+        actor_rollout_ref.actor.kl_loss_type=low_var_kl \
+        actor_rollout_ref.actor.optim.lr=1e-6 \
+        actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=10 \
+        actor_rollout_ref.actor.ppo_mini_batch_size=64 \
+        actor_rollout_ref.actor.strategy=fsdp \
+        actor_rollout_ref.actor.use_kl_loss=True \
+        actor_rollout_ref.actor.use_torch_compile=False \
+        actor_rollout_ref.model.enable_gradient_checkpointing=True \
+        actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
+        actor_rollout_ref.model.use_remove_padding=True \
+        actor_rollout_ref.ref.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.ref.fsdp_config.forward_prefetch=True \
+        actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=32 \
+        actor_rollout_ref.ref.use_torch_compile=False \
+        actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes=4096 \
+        actor_rollout_ref.rollout.gpu_memory_utilization=0.6 \
+        actor_rollout_ref.rollout.log_prob_micro_batch_size_per_gpu=32 \
+        actor_rollout_ref.rollout.n=5 \
+        actor_rollout_ref.rollout.name=vllm \
+        actor_rollout_ref.rollout.tensor_model_parallel_size=2 \
+        algorithm.adv_estimator=grpo \
+        algorithm.use_kl_in_reward=False \
+        data.filter_overlong_prompts=True \
+        data.max_prompt_length=512 \
+        data.max_response_length=1024 \
+        data.train_batch_size=256 \
+        data.train_files="$(hydra::text "$sr_shared_data/train.parquet")" \
+        data.truncation=error \
+        data.val_files="$(hydra::text "$sr_shared_data/test.parquet")" \
+        hydra.run.dir="$(hydra::text "$sr_logs/hydra")" \
+        trainer.default_local_dir="$(hydra::text "$sr_output/checkpoints")" \
+        trainer.del_local_ckpt_after_load=False \
+        trainer.device=npu \
+        trainer.experiment_name=qwen3-8b \
+        'trainer.logger=[console]' \
+        trainer.n_gpus_per_node=8 \
+        trainer.nnodes=1 \
+        trainer.project_name=slurmrun \
+        trainer.resume_from_path="$(hydra::text "$sr_output/checkpoints/global_step_$sr_checkpoint")" \
+        trainer.resume_mode=resume_path \
+        trainer.save_freq=20 \
+        trainer.test_freq=5 \
+        trainer.total_epochs=15 \
+        trainer.val_before_train=True \
+        trainer.val_only=True || return
+    scores::record trained verl::read_scores
+}
+
 job::host_setup() {
     :
 }
@@ -110,8 +229,8 @@ job::settings() {
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=20
     sr_checkpoints_kept=2
-    sr_stages=(data train export)
-    sr_from_train=(train export)
+    sr_stages=(data evaluate-base train export evaluate)
+    sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_optional_secrets=()
     sr_visibility=private
@@ -143,12 +262,20 @@ job::stage_settings() {
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         sr_inputs=("$sr_dataset")
         ;;
+    'evaluate-base')
+        sr_key=fe646665def3 sr_all_nodes=yes sr_optional=yes
+        sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
+        ;;
     'train')
         sr_key=2238e11f7fe9 sr_all_nodes=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'export')
         sr_key=7dccf729d872
+        sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
+        ;;
+    'evaluate')
+        sr_key=bf191b640463 sr_all_nodes=yes sr_optional=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     esac

@@ -26,6 +26,15 @@ def flag(name):
     return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else None
 
 
+def overrides():
+    """Each value as verl would get it: parsed by Hydra, then resolved by OmegaConf."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from omegaconf import OmegaConf
+
+    parsed = OverridesParser.create().parse_overrides([word for word in sys.argv[1:] if not word.startswith("--")])
+    return OmegaConf.to_container(OmegaConf.create({x.key_or_group: x.value() for x in parsed}), resolve=True)
+
+
 def is_due(stage, step=None):
     if not FAULT or (FAULT["stage"], FAULT["step"]) != (stage, step):
         return False

@@ -15,7 +15,8 @@ VERL = [
     for accelerator in ("ascend", "nvidia")
 ]
 MINDSPEED = [(f"{model}/mindspeed-sft", "ascend") for model in ("qwen3-8b", "qwen3-30b-a3b", "qwen3-32b")]
-PAIRS = VERL + MINDSPEED
+LORA = [(recipe.replace("-sft", "-lora"), "ascend") for recipe, _ in MINDSPEED]
+PAIRS = [*VERL, *MINDSPEED, *LORA, ("qwen2.5-vl-32b/mindspeed-sft", "ascend"), ("qwen3-8b/verl-sft", "nvidia")]
 _MODELS = ("Qwen3-8B", "Qwen3-30B-A3B", "Qwen3-32B", "Qwen2.5-VL-32B-Instruct")
 
 
@@ -35,6 +36,17 @@ def fault(stage, kind, *, step=None, attempts=(0,), node=0, status=3, message="s
     assert kind in ("crash", "quit", "hang")
     what = {"stage": stage, "kind": kind, "step": step, "attempts": attempts}
     return {"STANDIN_FAULT": json.dumps(what | {"node": node, "status": status, "message": message})}
+
+
+def as_flags(words):
+    flags = {}
+    for word in words:
+        if word.startswith("--"):
+            assert word not in flags
+            values = flags[word] = []
+        else:
+            values.append(word)
+    return {flag: " ".join(values) for flag, values in flags.items()}
 
 
 def checkpoints(run):
@@ -63,6 +75,9 @@ class StandIns:
         raw_datasets.write_geometry3k(self.datasets / "geometry3k")
         rows = [{"instruction": "Add these.", "input": "2, 3", "output": "5"}]
         raw_datasets.write_parquet(self.datasets / "alpaca/data/train-00000-of-00001.parquet", rows)
+        (self.datasets / "mmlu/test").mkdir(parents=True)
+        (self.datasets / "llava-instruct").mkdir()
+        (self.datasets / "llava-instruct/train.json").write_text("[]")
         env = {"PYTHONPATH": str(self.programs), "STANDIN_DESK": str(self.desk)}
         lab.configure(env=lab.profile.get("env", {}) | env)
 
@@ -71,7 +86,10 @@ class StandIns:
         keys.setdefault("name", recipe.split("/")[0])
         if "mindspeed" in recipe:
             needs.modules("torch")
-            keys.setdefault("framework_dir", str(self.programs / "MindSpeed-LLM"))
+            is_vision = "-vl" in recipe
+            keys.setdefault("framework_dir", str(self.programs / ("MindSpeed-MM" if is_vision else "MindSpeed-LLM")))
+            if is_vision:
+                keys.setdefault("setup", [f"PATH={self.programs}/bin:$PATH"])
         else:
             need_ray()
             needs.modules("datasets", "hydra")

@@ -1,6 +1,7 @@
 """Ask verl's own configuration code whether it accepts a command line. It cannot tell whether the job would run.
 
-A list holds the words after `python -m verl.trainer.main_ppo`. A verdict is None for accepted, else the error text.
+A list holds the words after `python -m verl.trainer.main_ppo`. With --config-name=sft_trainer_engine
+first, compose judges those of verl.trainer.sft_trainer. A verdict is None for accepted, else the error text.
 """
 
 import importlib.metadata
@@ -68,7 +69,7 @@ def _compose(site, argv):
         config = hydra.compose(options.config_name or "ppo_trainer", options.overrides)
     OmegaConf.to_container(config, resolve=True)
     # The critic and the reward model have mandatory values too, but GRPO reads neither.
-    for part in ("actor_rollout_ref", "algorithm", "data", "trainer"):
+    for part in ("actor_rollout_ref", "algorithm", "data", "trainer") if "algorithm" in config else ("model", "optim"):
         OmegaConf.to_container(config[part], resolve=True, throw_on_missing=True)
     return config
 

@@ -12,9 +12,11 @@ if standin.flag("--load-model-type") == "hf":
     standin.misbehave("convert")
     sizes = [standin.flag(f"--target-{kind}-parallel-size") for kind in ("tensor", "pipeline", "expert")]
     for folder in layout.shards(target, 1, *sizes):
-        standin.write(folder / "model_optim_rng.pt", "0")
+        standin.write(folder / "model_optim_rng.pt", (source / "model.safetensors").read_text())
 else:
     standin.record("export")
+    (source / standin.TRACKER).stat()
+    source = Path(standin.flag("--lora-load") or source)
     shard = next(source.glob(f"iter_{standin.latest(source):07}/*/model_optim_rng.pt"))
     standin.write_model(target)
     standin.misbehave("export")

@@ -1,74 +1,9 @@
-"""Stands in for MindSpeed-LLM's trainer, under the real torchrun: loads, logs and saves as Megatron does."""
+"""Stands in for MindSpeed-LLM's trainer."""
 
-import os
-import sys
-import time
 from pathlib import Path
 
-import layout
+import megatron_trainer
 import standin
 
-RANK, WORLD = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-SIZES = [standin.flag(f"--{kind}-model-parallel-size") for kind in ("tensor", "pipeline", "expert")]
-
-
-def barrier(name):
-    folder = standin.DESK / f"barrier-{standin.RUN}-{standin.ATTEMPT}-{name}"
-    standin.write(folder / str(RANK))
-    while len(os.listdir(folder)) < WORLD:
-        time.sleep(0.05)
-
-
-def load(root):
-    iteration = standin.latest(root)
-    for folder in layout.shards(root, iteration, *SIZES):
-        (folder / "model_optim_rng.pt").stat()
-    if RANK == 0:
-        print(
-            f"  successfully loaded checkpoint from {root} [ t 1/{SIZES[0]}, p 1/{SIZES[1]} ] at iteration {iteration}"
-        )
-    return 0 if "--finetune" in sys.argv else iteration
-
-
-def log(step, steps):
-    batch = int(standin.flag("--global-batch-size"))
-    print(
-        f" [{time.strftime('%F %T')}] iteration {step:8}/{steps:8} | consumed samples: {step * batch:12} |"
-        f" elapsed time per iteration (ms): 2841.6 | learning rate: {float(standin.flag('--lr')):.6E} |"
-        f" global batch size: {batch:5} | lm loss: {1 + 1 / step:.6E} | loss scale: 1.0 | grad norm: 6.912 |"
-        " number of skipped iterations:   0 | number of nan iterations:   0 |"
-    )
-
-
-def main():
-    start = load(Path(standin.flag("--load")))
-    Path(f"{standin.flag('--data-path')}_packed_labels_document.idx").stat()
-    if os.environ["LOCAL_RANK"] == "0":
-        standin.record("train", start=start, world=WORLD)
-    barrier("start")
-    standin.misbehave("train")
-    root, steps = Path(standin.flag("--save")), int(standin.flag("--train-iters"))
-    # A stand-in's allocation lasts for one checkpoint.
-    last = (
-        min(steps, start + int(standin.flag("--save-interval"))) if standin.flag("--exit-duration-in-mins") else steps
-    )
-    for step in range(start + 1, last + 1):
-        if RANK in (0, WORLD - 1):
-            standin.pause()
-        saves = RANK == 0 and (step % int(standin.flag("--save-interval")) == 0 or step == steps)
-        for folder in layout.shards(root, step, *SIZES) if saves else ():
-            standin.write(folder / "model_optim_rng.pt", str(step))
-            standin.write(folder / "distrib_optim.pt")
-        if standin.is_due("train", step):
-            barrier("fault")
-            standin.misbehave("train", step)
-        if RANK == WORLD - 1:
-            log(step, steps)
-        if saves:
-            standin.write(root / standin.TRACKER, str(step))
-            print(f"  successfully saved checkpoint from iteration {step:7} to {root}")
-    if RANK == 0:
-        print(f"[after training is done] datetime: {time.strftime('%F %T')}")
-
-
-main()
+Path(f"{standin.flag('--data-path')}_packed_labels_document.idx").stat()
+megatron_trainer.main("lm loss")

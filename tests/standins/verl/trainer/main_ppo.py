@@ -5,16 +5,8 @@ from pathlib import Path
 
 import ray
 import standin
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
 
 STEPS = 50
-
-
-def read_overrides():
-    """Each value as verl would get it: parsed by Hydra, then resolved by OmegaConf."""
-    parsed = OverridesParser.create().parse_overrides([word for word in sys.argv[1:] if not word.startswith("--")])
-    return OmegaConf.to_container(OmegaConf.create({x.key_or_group: x.value() for x in parsed}), resolve=True)
 
 
 def save(config, folder, step):
@@ -48,17 +40,22 @@ def log(step):
 
 
 def main():
-    config = read_overrides()
+    config = standin.overrides()
     root = Path(config["trainer.default_local_dir"])
     start = (config.get("trainer.resume_mode", "auto") == "auto" and standin.latest(root)) or 0
+    if config.get("trainer.resume_mode") == "resume_path":
+        Path(config["trainer.resume_from_path"], "actor").stat()
+        start = int(config["trainer.resume_from_path"].rpartition("global_step_")[2])
+    only_scores = config.get("trainer.val_only") and config.get("trainer.val_before_train", True)
+    stage = "train" if not only_scores else "evaluate" if start else "evaluate-base"
     ray.init(logging_level="ERROR")
     nodes = sorted(node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"])
-    standin.record("train", config=config, start=start, nodes=nodes, resources=ray.cluster_resources())
+    standin.record(stage, config=config, start=start, nodes=nodes, resources=ray.cluster_resources())
     for key in ("actor_rollout_ref.model.path", "data.train_files", "data.val_files"):
         Path(config[key]).stat()
-    standin.misbehave("train")
-    if config.get("trainer.val_only"):
-        print("step:0 - val-core/openai/gsm8k/acc/mean@1:np.float64(0.5)")
+    standin.misbehave(stage)
+    if only_scores:
+        print(f"step:{start} - val-core/openai/gsm8k/acc/mean@1:np.float64({0.5 + start / 1000})")
         return
     steps, every = config.get("trainer.total_training_steps", STEPS), config.get("trainer.save_freq", -1)
     print(f"Total training steps: {steps}", file=sys.stderr)

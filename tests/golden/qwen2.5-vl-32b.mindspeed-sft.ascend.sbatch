@@ -1,0 +1,199 @@
+#!/bin/bash
+#SBATCH --job-name=qwen2.5-vl-32b
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --gres=npu:8
+#SBATCH --mem=0
+#SBATCH --exclusive
+#SBATCH --time=1-00:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#
+# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
+# First comes what the job does, then its settings, then the functions that run it.
+#
+# Quoted text is meant as it stands, and functions are called by computed names.
+# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+
+job::environment() {
+    export PYTHONUNBUFFERED=1
+    export HCCL_CONNECT_TIMEOUT=1200
+    export CUDA_DEVICE_MAX_CONNECTIONS=1
+    export TASK_QUEUE_ENABLE=2
+    export COMBINED_ENABLE=1
+    export CPU_AFFINITY_CONF=1
+    export NPU_ASD_ENABLE=0
+    export ASCEND_LAUNCH_BLOCKING=0
+    export ACLNN_CACHE_LIMIT=100000
+    export ASCEND_GLOBAL_LOG_LEVEL=3
+    export ASCEND_SLOG_PRINT_TO_STDOUT=0
+    export PYTORCH_NPU_ALLOC_CONF=expandable_segments:True
+}
+
+stage::convert() {
+    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    models::need_weights
+    mm-convert Qwen2_5_VLConverter hf_to_mm \
+        --cfg.hf_config.hf_dir "$sr_model" \
+        --cfg.parallel_config.tp_size 2 \
+        --cfg.mm_dir "$sr_shared_convert" \
+        --cfg.parallel_config.llm_pp_layers '[[1,9,9,9,9,9,9,9]]' \
+        --cfg.parallel_config.vit_pp_layers '[[32,0,0,0,0,0,0,0]]' || return
+    mindspeed::check_weights "$sr_shared_convert"
+}
+
+stage::train() {
+    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    [[ $sr_checkpoint ]] || shared::need convert
+    sr::need_path "$sr_dataset" dataset
+    # Nodes that share a cache of the data overwrite each other's files.
+    local -r sr_mm_data=$sr_logs/data.$sr_rank.json sr_mm_cache=$sr_run_dir/cache/data.$sr_rank
+    program::mindspeed_mm_data examples/qwen2.5vl/data_32b.json "$sr_mm_data" "$sr_model" "$sr_dataset" "$sr_mm_cache" || return
+    mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
+    torchrun::start pretrain_vlm.py \
+        "${sr_start_flags[@]}" \
+        --save "$sr_output/checkpoints" \
+        --save-interval 200 \
+        --mm-model examples/qwen2.5vl/model_32b.json \
+        --mm-data "$sr_mm_data" \
+        --mm-tool mindspeed_mm/tools/tools.json \
+        --tensor-model-parallel-size 2 \
+        --pipeline-model-parallel-size 8 \
+        --context-parallel-size 1 \
+        --context-parallel-algo ulysses_cp_algo \
+        --micro-batch-size 1 \
+        --global-batch-size 96 \
+        --seq-length 1024 \
+        --variable-seq-lengths \
+        --train-iters 10000 \
+        --seed 42 \
+        --num-workers 8 \
+        --log-interval 1 \
+        --log-tps \
+        --eval-interval 10000 \
+        --eval-iters 5000 \
+        --lr 1.0e-5 \
+        --lr-decay-style cosine \
+        --lr-warmup-fraction 0.1 \
+        --weight-decay 0 \
+        --clip-grad 0.0 \
+        --adam-beta1 0.9 \
+        --adam-beta2 0.999 \
+        --use-distributed-optimizer \
+        --tokenizer-type NullTokenizer \
+        --vocab-size 152064 \
+        --make-vocab-size-divisible-by 1 \
+        --normalization RMSNorm \
+        --swiglu \
+        --use-mcore-models \
+        --ckpt-format torch \
+        --distributed-backend nccl \
+        --distributed-timeout-minutes 20 \
+        --bf16 \
+        --use-flash-attn \
+        --use-fused-rmsnorm \
+        --use-fused-swiglu \
+        --no-gradient-accumulation-fusion \
+        --no-masked-softmax-fusion || return
+    mindspeed::check_trained 10000
+}
+
+stage::export() {
+    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    models::begin_export
+    mm-convert Qwen2_5_VLConverter mm_to_hf \
+        --cfg.hf_config.hf_dir "$sr_model" \
+        --cfg.parallel_config.tp_size 2 \
+        --cfg.mm_dir "$sr_output/checkpoints" \
+        --cfg.save_hf_dir "$sr_export" \
+        --cfg.parallel_config.llm_pp_layers '[1,9,9,9,9,9,9,9]' \
+        --cfg.parallel_config.vit_pp_layers '[32,0,0,0,0,0,0,0]' || return
+    models::publish
+}
+
+job::host_setup() {
+    :
+}
+
+job::settings() {
+    sr_slug=qwen2.5-vl-32b
+    sr_workdir="$sr_home"/slurmrun
+    sr_code=''
+    sr_model="$sr_home"/slurmrun/models/Qwen/Qwen2.5-VL-32B-Instruct
+    sr_dataset="$sr_home"/slurmrun/datasets/llava-instruct
+    sr_output=''
+    sr_devices=8
+    sr_gres=npu
+    sr_cpus=''
+    sr_secrets=()
+    sr_tracker=latest_checkpointed_iteration.txt
+    sr_checkpoint_every=200
+    sr_checkpoints_kept=2
+    sr_stages=(convert train export)
+    sr_from_train=(train export)
+    sr_shared_stages=(convert)
+    sr_optional_secrets=()
+    sr_visibility=private
+    sr_when='crash hang node preempt'
+    sr_requeue=auto
+    sr_max_restarts=3
+    sr_max_attempts=200
+    sr_max_excluded=4
+    sr_release_time=10
+    sr_progress_file=''
+    sr_hang_after=1800
+    sr_step_pattern='iteration +[0-9]+/ *[0-9]+'
+    sr_uses_ray=''
+    sr_total_time=0
+    sr_warn_before=''
+    sr_signal=''
+}
+
+job::stage_settings() {
+    sr_all_nodes='' sr_optional='' sr_image='' sr_creates='' sr_inputs=()
+    case $1 in
+    'convert')
+        sr_key=d3c8c3b9a992
+        sr_inputs=("$sr_model")
+        ;;
+    'train')
+        sr_key=3d26b4d6cf6a sr_all_nodes=yes
+        ;;
+    'export')
+        sr_key=eb0c058d860f
+        ;;
+    esac
+}
+
+program::mindspeed_mm_data() {
+    python3 - "$@" <<'END_OF_PROGRAM'
+"""python3 - TEMPLATE OUT MODEL DATASET CACHE: copy MindSpeed-MM's data JSON, with this run's paths in it."""
+
+import json
+import sys
+from pathlib import Path
+
+
+def annotations(dataset: Path) -> Path:
+    for pattern in ("train.json", "mllm_format_*.json", "*.json"):
+        if len(found := list(dataset.glob(pattern))) == 1:
+            return found[0]
+    sys.exit(f"the dataset {dataset} must be a folder with the pictures, and their conversations in train.json")
+
+
+template, out, model, dataset, cache = sys.argv[1:]
+try:
+    config = json.loads(Path(template).read_text("utf-8"))
+    if model:
+        config["dataset_param"]["preprocess_parameters"]["model_name_or_path"] = model
+    paths = {"dataset_dir": dataset, "dataset": str(annotations(Path(dataset))), "cache_dir": cache}
+    config["dataset_param"]["basic_parameters"].update(paths)
+except (OSError, ValueError, KeyError, TypeError) as error:
+    sys.exit(f"cannot use {template} as MindSpeed-MM's data JSON: {type(error).__name__}: {error}")
+Path(cache).mkdir(parents=True, exist_ok=True)
+Path(out).write_text(json.dumps(config, indent=2))
+END_OF_PROGRAM
+}

@@ -1,0 +1,212 @@
+#!/bin/bash
+#SBATCH --job-name=qwen3-8b-lora
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --gres=npu:8
+#SBATCH --mem=0
+#SBATCH --exclusive
+#SBATCH --time=1-00:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#
+# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
+# First comes what the job does, then its settings, then the functions that run it.
+#
+# Quoted text is meant as it stands, and functions are called by computed names.
+# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+
+job::environment() {
+    export PYTHONUNBUFFERED=1
+    export HCCL_CONNECT_TIMEOUT=1800
+    export CUDA_DEVICE_MAX_CONNECTIONS=1
+}
+
+stage::data() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    mindspeed::find_raw_data
+    python3 preprocess_data.py \
+        --input "$sr_raw_data" \
+        --output-prefix "$sr_shared_data/data" \
+        --cache-dir "$sr_shared_data/scratch" \
+        --tokenizer-type PretrainedFromHF \
+        --tokenizer-name-or-path "$sr_model" \
+        --handler-name AlpacaStyleInstructionHandler \
+        --prompt-type qwen3 \
+        --enable-thinking true \
+        --seq-length 4096 \
+        --workers 4 \
+        --log-interval 1000 || return
+    mindspeed::check_data
+}
+
+stage::convert() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    models::need_weights
+    python3 convert_ckpt_v2.py \
+        --load-model-type hf \
+        --save-model-type mg \
+        --load-dir "$sr_model" \
+        --save-dir "$sr_shared_convert" \
+        --target-tensor-parallel-size 1 \
+        --target-pipeline-parallel-size 2 \
+        --model-type-hf qwen3 || return
+    mindspeed::check_weights "$sr_shared_convert"
+}
+
+stage::train() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    shared::need data
+    [[ $sr_checkpoint ]] || shared::need convert
+    mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
+    torchrun::start posttrain_gpt.py \
+        "${sr_start_flags[@]}" \
+        --save "$sr_output/checkpoints" \
+        --save-interval 200 \
+        --data-path "$sr_shared_data/data" \
+        --tokenizer-name-or-path "$sr_model" \
+        --num-layers 36 \
+        --hidden-size 4096 \
+        --ffn-hidden-size 12288 \
+        --num-attention-heads 32 \
+        --num-query-groups 8 \
+        --kv-channels 128 \
+        --padded-vocab-size 151936 \
+        --stage sft \
+        --prompt-type qwen3 \
+        --is-instruction-dataset \
+        --split 100,0,0 \
+        --seq-length 4096 \
+        --no-pad-to-seq-lengths \
+        --train-iters 2000 \
+        --micro-batch-size 4 \
+        --global-batch-size 16 \
+        --pipeline-model-parallel-size 2 \
+        --seed 42 \
+        --log-interval 1 \
+        --eval-interval 2000 \
+        --eval-iters 0 \
+        --lr 1.25e-5 \
+        --min-lr 1.25e-7 \
+        --weight-decay 0.1 \
+        --clip-grad 1.0 \
+        --adam-beta1 0.9 \
+        --adam-beta2 0.95 \
+        --initial-loss-scale 4096 \
+        --use-distributed-optimizer \
+        --spec mindspeed_llm.tasks.models.spec.qwen3_spec layer_spec \
+        --max-position-embeddings 4096 \
+        --make-vocab-size-divisible-by 1 \
+        --position-embedding-type rope \
+        --use-rotary-position-embeddings \
+        --rotary-base 1000000 \
+        --normalization RMSNorm \
+        --norm-epsilon 1e-6 \
+        --qk-layernorm \
+        --group-query-attention \
+        --untie-embeddings-and-output-weights \
+        --disable-bias-linear \
+        --swiglu \
+        --attention-dropout 0.0 \
+        --hidden-dropout 0.0 \
+        --tokenizer-type PretrainedFromHF \
+        --use-mcore-models \
+        --transformer-impl local \
+        --ckpt-format torch \
+        --distributed-backend nccl \
+        --bf16 \
+        --use-flash-attn \
+        --attention-softmax-in-fp32 \
+        --no-gradient-accumulation-fusion \
+        --no-masked-softmax-fusion \
+        --lr-decay-style cosine \
+        --lr-warmup-fraction 0.01 \
+        --init-method-std 0.01 \
+        --use-fused-rotary-pos-emb \
+        --use-fused-swiglu \
+        --use-fused-rmsnorm \
+        --tokenizer-not-use-fast \
+        --no-shared-storage \
+        --lora-r 16 \
+        --lora-alpha 32 \
+        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 \
+        --lora-fusion \
+        --tensor-model-parallel-size 1 || return
+    mindspeed::check_trained 2000
+}
+
+stage::export() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    models::begin_export
+    shared::need convert
+    local -r sr_base="$sr_shared_convert"
+    python3 convert_ckpt_v2.py \
+        --load-model-type mg \
+        --save-model-type hf \
+        --load-dir "$sr_base" \
+        --lora-load "$sr_output/checkpoints" \
+        --lora-r 16 \
+        --lora-alpha 32 \
+        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --model-type-hf qwen3 || return
+    models::publish
+}
+
+job::host_setup() {
+    :
+}
+
+job::settings() {
+    sr_slug=qwen3-8b-lora
+    sr_workdir="$sr_home"/slurmrun
+    sr_code=''
+    sr_model="$sr_home"/slurmrun/models/Qwen/Qwen3-8B
+    sr_dataset="$sr_home"/slurmrun/datasets/alpaca
+    sr_output=''
+    sr_devices=8
+    sr_gres=npu
+    sr_cpus=''
+    sr_secrets=()
+    sr_tracker=latest_checkpointed_iteration.txt
+    sr_checkpoint_every=200
+    sr_checkpoints_kept=2
+    sr_stages=(data convert train export)
+    sr_from_train=(train export evaluate infer)
+    sr_shared_stages=(data convert)
+    sr_optional_secrets=()
+    sr_visibility=private
+    sr_when='crash hang node preempt'
+    sr_requeue=auto
+    sr_max_restarts=3
+    sr_max_attempts=200
+    sr_max_excluded=4
+    sr_release_time=10
+    sr_progress_file=''
+    sr_hang_after=1800
+    sr_step_pattern='iteration +[0-9]+/ *[0-9]+'
+    sr_uses_ray=''
+    sr_total_time=0
+    sr_warn_before=''
+    sr_signal=''
+}
+
+job::stage_settings() {
+    sr_all_nodes='' sr_optional='' sr_image='' sr_creates='' sr_inputs=()
+    case $1 in
+    'data')
+        sr_key=8c61027b4be9
+        sr_inputs=("$sr_dataset" "$sr_model")
+        ;;
+    'convert')
+        sr_key=61e8cc62ddcc
+        sr_inputs=("$sr_model")
+        ;;
+    'train')
+        sr_key=5e60b6ccc1b9 sr_all_nodes=yes
+        ;;
+    'export')
+        sr_key=ae7da17b96da
+        ;;
+    esac
+}

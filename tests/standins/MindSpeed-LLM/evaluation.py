@@ -1,0 +1,15 @@
+"""Stands in for MindSpeed-LLM's evaluation. Of 10000 answers, 5000 are right, and one more for each step trained."""
+
+import os
+import sys
+from pathlib import Path
+
+import layout
+import standin
+
+if os.environ["RANK"] == "0":
+    right = 5000 + layout.loaded_step()
+    Path(standin.flag("--task-data-path")).stat()
+    standin.record(stage := "evaluate" if right > 5000 else "evaluate-base")
+    standin.misbehave(stage)
+    print(f"INFO:evaluation:{standin.flag('--task')} acc = {right}/10000={right / 10000}", file=sys.stderr)
