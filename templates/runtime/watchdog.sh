@@ -68,14 +68,13 @@ watchdog::run() {
 # Sets sr_sign to life, io or nothing, from what has changed since the last look.
 watchdog::look() {
     local output saved io
-    read -r output saved io < <({
-        find "$sr_logs/$sr_stage".*.log -printf 'output %s\n'
-        find -H "$sr_state/heartbeat" "$sr_output/checkpoints" "$(checkpoints::progress_file)" -type f -printf 'saved %s %T@\n'
-        cat -- "$sr_notes"/io.*
-    } 2>/dev/null | awk '
-        $1 == "output" { output += $2 } $1 == "io" { io += $2 }
-        $1 == "saved" && $3 >= newest { newest = $3; saved = $3 "-" $2 }
-        END { printf "%.0f x%s %.0f\n", output, saved, io }')
+    : "${sr_watched:=$(checkpoints::progress_file)}"
+    read -r output saved io < <(find -H "$sr_logs/$sr_stage".*.log "$sr_notes"/io.* "$sr_state/heartbeat" \
+        "$sr_output/checkpoints" "$sr_watched" -type f -printf '%s %T@ %H\n' 2>/dev/null | awk '
+        /\/attempt-[0-9]+\/[^\/]*\.log$/ { output += $1; next }
+        /\/attempt-[0-9]+\/io\.[0-9]+$/ { if ($2 > io) io = $2; next }
+        $2 >= newest { newest = $2; saved = $2 "-" $1 }
+        END { printf "%.0f x%s %s\n", output, saved, io ? io : 0 }')
     sr_sign=''
     if [[ $io != "${sr_seen_io:-0}" ]]; then sr_sign=io; fi
     if [[ $output != "${sr_seen_output:-0}" ]] && watchdog::output_counts; then sr_sign=life; fi

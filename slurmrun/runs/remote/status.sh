@@ -95,7 +95,7 @@ report() {
     {
         printf '%s\0' "$asked" "$runs" "$(stat -f -c %T -- "$runs" 2>/dev/null)" "$queue"$'\n' "${selected[*]}"
         cd -- "$runs" 2>/dev/null && for id in "${selected[@]}"; do
-            printf '%s\0' "$id"/run.json "$id"/state/{events,cancelled,submission.*,claim.*,ending.*}
+            printf '%s\0' "$id"/run.json "$id"/state/{events,cancelled,submission.*,claim.*,ending.*,score.base,score.trained}
         done | xargs -0r grep -aHs ''
     } | gzip -1
 }

@@ -1,19 +1,23 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # Submitting a run exactly once.
 
-# Unpacks standard input into `incoming`. run.json comes last, so a stream that was cut short lacks it.
+# Unpacks standard input into `upload`.
 receive() {
     local problem
+    unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
+    if [[ $visibility == group ]]; then umask 027; fi
     problem=$(mkdir -p -- "$runs" "$workdir"/{active,incoming} 2>&1) || fail 2 "the workdir cannot be used: $problem"
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
-    incoming=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $incoming"
-    trap 'rm -rf -- "$incoming"' EXIT
+    upload=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $upload"
+    trap 'rm -rf -- "$upload"' EXIT
     # Once begun, a submission is seen through even if the client goes away.
     trap : HUP PIPE INT
-    problem=$(tar -xzf - -C "$incoming" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $incoming/run.json ]] ||
+    problem=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $upload/end ]] ||
         fail 2 "the upload did not unpack in $workdir: ${problem%%$'\n'*}"
-    touch -- "$incoming/run.json"
 }
+
+# The mode of the run's own folder is what lets others in, or keeps them out.
+set_visibility() { if [[ $visibility == group ]]; then chmod 750 -- "$1"; else chmod 700 -- "$1"; fi; }
 
 note_submission() {
     now
@@ -26,24 +30,23 @@ record_job() {
 
 # submit SCRIPT. Returns 0 with a job; else 3 or 4 with none; or 30 if there is no telling.
 submit() {
-    local try output ids
+    local try output numbers
     local -r log=$dir/logs/slurm.log
     : >"$workdir/active/$id"
     for try in 1 2 3; do
         # Not from a working directory that may be gone.
         output=$(cd / && sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
-            "$1" "$dir" "$number" 2>"$incoming.said" </dev/null)
-        outcome=$? said=$(cat -- "$incoming.said")
-        rm -f -- "$incoming.said"
-        mapfile -t ids < <(sed -nE 's/^(Submitted batch job )?([0-9]+)(;.*| on cluster .*)?\r?$/\2/p' <<<"$output")
-        if ((outcome == 0 && ${#ids[@]} == 1)); then
-            job=${ids[0]}
+            "$1" "$dir" "$number" 2>"$upload/said" </dev/null)
+        outcome=$? said=$(<"$upload/said")
+        mapfile -t numbers < <(sed -nE 's/^(Submitted batch job )?([0-9]+)(;.*| on cluster .*)?\r?$/\2/p' <<<"$output")
+        if ((outcome == 0 && ${#numbers[@]} == 1)); then
+            job=${numbers[0]}
         else
             # The job may be there all the same. It is known by its directory, as sites rewrite comments.
             job=''
             read_queue && answered=yes || answered=''
             current_job "$id"
-            if [[ -z $job ]] && ((outcome == 0 && ${#ids[@]})); then job=${ids[${#ids[@]} - 1]}; fi
+            if [[ -z $job ]] && ((outcome == 0 && ${#numbers[@]})); then job=${numbers[${#numbers[@]} - 1]}; fi
         fi
         if [[ $job ]]; then
             if [[ $said ]]; then printf '%s\n' "$said" >&2; fi
@@ -61,10 +64,10 @@ submit() {
     return 3
 }
 
-# Makes the job wait for the run `after`. Sets `doomed` if that has already ended otherwise than well.
+# Makes the job wait for a run. Sets `doomed` if that has already ended otherwise than well.
 depend() {
     local number job submitted standby wanted
-    find_run "$after" && after_id=$found
+    find_run "$1" && after_id=$found
     need_queue
     current_job "$after_id"
     if is_live "$job"; then
@@ -83,11 +86,12 @@ depend() {
 
 answer() {
     read_queue || queue=''
-    selected=("$id")
+    selected=("$@")
     report
 }
 
-# Another launch with this id came first. It may still be at work, or have died before sbatch.
+# Another launch with this id came first. It may still be at work, or have died before sbatch;
+# only in that case is the run ours to submit.
 adopt() {
     local waited
     for ((waited = 0; waited < 60; waited++)); do
@@ -96,7 +100,7 @@ adopt() {
         current_job "$id"
         if [[ $job || -e $dir/state/ending.$number && -e $dir/state/cancelled ]]; then
             echo "run $id exists already, so nothing was submitted" >&2
-            report_only
+            return 1
         fi
         [[ -e $dir/state/submitting ]] && ((submitted + submit_patience >= asked)) || break
         sleep 1
@@ -106,18 +110,34 @@ adopt() {
     record_job ''
 }
 
-report_only() {
-    selected=("$id")
-    report
-    exit
+launch() {
+    local index
+    need_slurm
+    if [[ $checked ]]; then eval "$facts_source" && facts; fi
+    receive
+    # By its id, since the runs made here would change what `last` means.
+    if [[ $after ]]; then find_run "$after" && after=$found; fi
+    for index in "${!ids[@]}"; do launch_one "$index"; done
+    answer "${ids[@]}"
 }
 
-launch() {
-    need_slurm
-    dir=$runs/$id number=0
-    unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
-    receive
-    if [[ $after ]]; then depend; fi
+launch_one() {
+    local -r source_run=${source_runs[$1]} dependency=${dependencies[$1]}
+    local doomed='' after_id='' sbatch_options=()
+    id=${ids[$1]} number=0
+    dir=$runs/$id incoming=$upload/runs/$id
+    if [[ $after ]]; then
+        depend "$after"
+    elif [[ $source_run && -e $workdir/active/$source_run ]]; then
+        depend "$source_run"
+    fi
+    # Each run has a copy, as a job may write to its code.
+    if [[ -d $upload/code && ! -e $dir/run.json ]]; then
+        if (($1 + 1 < ${#ids[@]})); then cp -a --reflink=auto -- "$upload/code" "$incoming/"; else mv -- "$upload/code" "$incoming/"; fi ||
+            fail 2 "there is no room for the code in $workdir"
+    fi
+    set_visibility "$incoming"
+    touch -- "$incoming/run.json"
     note_submission >"$incoming/state/submission.0"
     : >"$incoming/state/submitting"
     # Newer Slurm makes the log folder of a stray job, even where its run was removed.
@@ -126,7 +146,7 @@ launch() {
         touch -- "$dir"
     else
         [[ -e $dir/run.json ]] || fail 2 "$dir is in the way, and is not a run"
-        adopt
+        adopt || return 0
     fi
     if [[ $doomed ]]; then
         rm -f -- "$dir"/state/secrets*
@@ -138,11 +158,11 @@ launch() {
         outcome=$?
     fi
     rm -f -- "$dir/state/submitting"
+    if (($1 > 0)); then said+=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
     case ${doomed:-$outcome} in
     3 | 4) rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
     30) fail 3 "$said" ;;
     esac
-    answer
 }
 
 # `number` is the next submission's, as the client saw it: of two who resume at once, one finds it taken.
@@ -150,13 +170,12 @@ resume() {
     local -r next=$number
     local name
     need_slurm
-    dir=$runs/$id
-    unset "${hidden[@]}"
     receive
+    dir=$runs/$id incoming=$upload/runs/$id
     (set -o noclobber && note_submission >"$dir/state/submission.$next") 2>/dev/null || {
         echo "run $id has been resumed already" >&2
-        need_queue
-        report_only
+        answer "$id"
+        return
     }
     rm -f -- "$dir"/state/secrets*
     if [[ -e $incoming/state/secrets ]]; then mv -- "$incoming/state/secrets" "$dir/state/"; fi
@@ -169,6 +188,8 @@ resume() {
         fail "$outcome" "$said"
     fi
     mv -f -- "$incoming"/{job.sbatch,run.json} "$dir/"
+    touch -- "$dir/run.json"
+    set_visibility "$dir"
     ((outcome == 0)) || fail 3 "$said"
-    answer
+    answer "$id"
 }
