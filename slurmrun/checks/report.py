@@ -1,0 +1,71 @@
+"""Where the offline rules put their findings, and the wording that they share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+from slurmrun.checks.finding import Finding
+from slurmrun.home import RECIPES
+from slurmrun.plan import Plan
+from slurmrun.spec.reader import KeyPath
+
+Level = Literal["error", "warning", "note"]
+ALLOCATION: tuple[KeyPath, ...] = (("resources", "nodes"), ("resources", "devices"))
+_OF_TRAINING = ("layout", "batch", "mini-batch")
+
+
+class Report:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.findings: list[Finding] = []
+        self.devices = plan.allocation.nodes * max(plan.allocation.devices, 1)
+
+    def add(self, level: Level, rule: str, message: str, *keys: str | KeyPath) -> None:
+        """A bare key is one under `args`. Of several, the finding points at the first that the user set."""
+        paths = [("args", key) if isinstance(key, str) else key for key in keys]
+        blamed = next((path for path in paths if set_by_user(self.plan, path)), paths[0] if paths else None)
+        if level == "error" and rule in _OF_TRAINING and "train" not in self.plan.selected:
+            level = "warning"  # One node is enough to prepare or to export.
+        finding = Finding(level, rule, message, self.plan.resolved.where(*blamed) if blamed else None)
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+
+def set_by_user(plan: Plan, path: KeyPath) -> bool:
+    origin = plan.resolved.origins.get(path)
+    return origin is not None and not origin.startswith(str(RECIPES))
+
+
+def either(choices: Iterable[object]) -> str:
+    *most, last = map(str, choices)
+    return f"{', '.join(most)} or {last}" if most else last
+
+
+def sizes_that(work: Callable[[int], bool], limit: int) -> str:
+    return either([size for size in range(1, min(limit, 1024) + 1) if work(size)][:12] or [1])
+
+
+def multiples_near(value: int, unit: int) -> list[int]:
+    """The multiples on either side, the nearer first."""
+    below = value // unit * unit
+    return sorted(filter(None, (below, below + unit)), key=lambda multiple: abs(multiple - value))
+
+
+def closest(word: str, known: Sequence[str]) -> str | None:
+    """The known name that was probably meant. Quick on a thousand dotted keys, which difflib is not."""
+
+    def pairs(text: str) -> set[str]:
+        text = f" {text.lower().replace('_', '-')} "
+        return {text[index : index + 2] for index in range(len(text) - 1)}
+
+    def likeness(first: set[str], second: set[str]) -> float:
+        return 2 * len(first & second) / (len(first) + len(second))
+
+    whole, leaf = pairs(word), pairs(word.rpartition(".")[2])
+    leaves = {name: likeness(leaf, pairs(name)) for name in {name.rpartition(".")[2] for name in known}}
+    scores = {name: score for name in known if (score := leaves[name.rpartition(".")[2]]) >= 0.5}
+    return max(scores, key=lambda name: scores[name] + 2 * likeness(whole, pairs(name)), default=None)
+
+
+def did_you_mean(word: str, known: Sequence[str], otherwise: str = "remove it") -> str:
+    near = closest(word, known)
+    return f"did you mean {near}?" if near else otherwise
