@@ -24,7 +24,10 @@ def site(lab):
 @pytest.fixture
 def mpi_path():
     """SLURMRUN_TEST_MPIRUN may name the mpirun of another Open MPI."""
-    return with_python(Path(os.environ.get("SLURMRUN_TEST_MPIRUN") or needs.program("mpirun")).parent)
+    if other := os.environ.get("SLURMRUN_TEST_MPIRUN"):
+        folder = Path(other).parent
+        return f"{with_python(folder)} MPI4PY_LIBMPI={shlex.quote(str(folder.parent / 'lib/libmpi.so.40'))}"
+    return with_python(Path(needs.program("mpirun")).parent)
 
 
 def with_python(*folders):
@@ -32,7 +35,9 @@ def with_python(*folders):
 
 
 def example(lab, name, setup, **resources):
-    return lab.run(extends=str(EXAMPLES / name / "recipe.yaml"), setup=[setup], resources=resources)
+    return lab.run(
+        extends=str(EXAMPLES / name / "recipe.yaml"), setup=[setup], resources=resources, restart={"when": []}
+    )
 
 
 def test_lightning_trains_in_torchruns_environment(site):
@@ -104,7 +109,9 @@ def test_each_mpi_rank_has_its_nodes_environment_and_the_arguments(site, mpi_pat
 def test_the_first_mpi_rank_to_fail_gives_the_run_its_status(site, mpi_path):
     command = "if ((OMPI_COMM_WORLD_RANK == 3)); then exit 7; fi; sleep 600"
     resources = {"nodes": 2, "devices": 2}
-    run = site.run(command, framework="mpi", setup=[mpi_path], resources=resources, state="failed")
+    run = site.run(
+        command, framework="mpi", setup=[mpi_path], resources=resources, restart={"when": []}, state="failed"
+    )
     assert run["exit_code"] == 7 and run["node_list"][1] in run["reason"]
     site.assert_nothing_runs()
 

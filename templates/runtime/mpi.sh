@@ -6,7 +6,8 @@ mpi::run() {
     # A daemon's command line admits to the job, so it is kept and removed as the secrets are.
     local -r sr_mailbox=$sr_state/secrets.mpi.$sr_attempt.$sr_stage sr_board=$sr_notes/$sr_stage.board
     command -v mpirun >/dev/null || sr::die "there is no mpirun on $SLURMD_NODENAME; see image and setup"
-    [[ $(mpirun --version 2>&1) != *@(HYDRA|Intel)* ]] || sr::die "the mpirun on $SLURMD_NODENAME is not Open MPI's"
+    local -r sr_mpi_version=$(mpirun --version 2>&1)
+    [[ $sr_mpi_version != *@(HYDRA|Intel)* ]] || sr::die "the mpirun on $SLURMD_NODENAME is not Open MPI's"
     # Short and plain: it holds sockets, and Open MPI splits its agent's path at spaces.
     SLURMRUN_MPI_DIR=$(mktemp -d /tmp/slurmrun-mpi-XXXXXX) || return
     export SLURMRUN_MPI_DIR
@@ -67,7 +68,7 @@ mpi::configure() {
     local -r agent="bash $SLURMRUN_MPI_DIR/agent"
     local name
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-    if command -v orted >/dev/null; then
+    if [[ $sr_mpi_version == *') '[1-4].* ]]; then
         export OMPI_MCA_plm=rsh OMPI_MCA_ras=^slurm OMPI_MCA_plm_rsh_agent=$agent OMPI_MCA_plm_rsh_no_tree_spawn=1 \
             OMPI_MCA_orte_leave_session_attached=1
     else
@@ -78,11 +79,12 @@ mpi::configure() {
     [[ $sr_interface ]] || return 0
     for name in $sr_interfaces; do [[ $name == "$sr_interface" ]] || return 0; done
     for name in OMPI_MCA_btl_tcp_if OMPI_MCA_oob_tcp_if PRTE_MCA_prte_if; do
+        [[ $name != PRTE_* || $sr_interface != lo ]] || continue # Open MPI 5's daemons never use loopback.
         compgen -e "${name}_" >/dev/null || export "${name}_include=$sr_interface"
     done
     # As in a sandbox. Open MPI's own TCP transport hangs on a loopback with two addresses, so UCX's is offered first.
     if [[ $sr_interface == lo && -z $OMPI_MCA_pml ]] && ((sr_node_count > 1)); then
-        export OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
+        export OMPI_MCA_pml=^cm OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
     fi
 }
 
