@@ -30,7 +30,8 @@ class Terminal:
         self.resize(30, 120)
         self.modes = termios.tcgetattr(self.theirs)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.theirs)
-        argv = ["setsid", "-wc", *command("shell", *arguments)]
+        # Tests that run in the background have inherited an ignored SIGINT.
+        argv = ["env", "--default-signal=INT", "setsid", "-wc", *command("shell", *arguments)]
         self.process = subprocess.Popen(argv, env=lab.env | {"TERM": "vt100"}, cwd=lab.folder, **streams)
         self.shown = ""
 

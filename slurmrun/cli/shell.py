@@ -35,5 +35,8 @@ def shell(job: Job, cluster: str | None, node: str | None, forward: list[str]) -
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     with output.connected(cluster) as client:
-        status = client.shell(target, node=node, command=command, forward=forward)
+        try:
+            status = client.shell(target, node=node, command=command, forward=forward)
+        except KeyboardInterrupt:
+            status = 130  # without the usual note that the job goes on: a fresh allocation does not
     sys.exit(status)

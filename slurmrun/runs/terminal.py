@@ -68,6 +68,7 @@ def _release(site: Site, run: Run) -> None:
         report = parse_report(site.call("cancel", [run.id]))
         with suppress(WaitTimeoutError):
             tracking.wait(site, report, _RELEASE_PATIENCE)
+        log.warning(f"{run.id} is released")
     except SlurmrunError as error:
         log.warning(f"{error}\n{run.id} is not released; it ends by itself when it has run for a while with no shell")
 
@@ -98,9 +99,9 @@ def _enter(
     if command:
         code = f"exec -- {' '.join(map(quoting.bash, command))}"
     else:
-        # ~/.bashrc would put its own PATH ahead of the job's.
+        # ~/.bashrc would put its own PATH ahead of the job's, and Apptainer's PROMPT_COMMAND its own prompt.
         prompt = quoting.bash(f"{run.id}@{names[rank]}:\\w\\$ ")
-        code = f"PS1={prompt} exec bash --norc" + " -i" * console.is_terminal
+        code = f"PROMPT_COMMAND= PS1={prompt} exec bash --norc" + " -i" * console.is_terminal
     step |= {
         "sr_rank": str(rank),
         "sr_tag": f":shell-{os.urandom(6).hex()}",
