@@ -57,7 +57,7 @@ def finish(lab, tmp_path_factory):
         ended = lab.wait(run)
         assert [attempt["cause"] for attempt in ended["history"]] == [*causes, None], lab.all_logs(run)
         assert Path(run["dir"]).stat().st_uid == pwd.getpwnam(SUBMITTER).pw_uid
-        assert not causes or "resumed from step" in lab.logs(run), "it started over"
+        assert not causes or "resumed from step" in lab.all_logs(run), "it started over"
         if not kept.exists():
             (tmp := kept.with_suffix(f".{os.getpid()}")).write_text(weights(lab.run(**QUICK)))
             tmp.replace(kept)

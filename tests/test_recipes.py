@@ -160,6 +160,18 @@ def test_stages_take_their_places(write):
     assert stages(Job(own, skip=["get,look", "mail"])) == ["data", "train", "export", "score", "report"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_reads_like_a_clean_one(write, encoding):
+    text = "framework: Shell\nname: 中文\ncommand: |\n  echo a\n  echo b\nresources: {nodes: '2'}\n"
+    clean = slurmrun.render(Job(write(text.replace("Shell", "shell").replace("'2'", "2"))))
+    assert slurmrun.render(Job(write(text.replace("\n", "\r\n").encode(encoding)))) == clean
+
+
+@pytest.mark.parametrize("name", ["Zoë’s café", "Zoe\u0308’s cafe\u0301"])
+def test_an_ids_slug_keeps_accented_letters(write, name):
+    assert "sr_slug=zoe-s-cafe\n" in slurmrun.render(Job(write(SHELL), name=name))
+
+
 MISTAKES = [
     (SHELL + "resorces: {}", "job.yaml:3: unknown key 'resorces'; did you mean resources?"),
     (SHELL + "resources:\n  node: 2", "job.yaml:4: unknown key 'resources.node'; did you mean nodes?"),
@@ -195,6 +207,16 @@ MISTAKES = [
     ("framework: torchrn\ncommand: x", "did you mean torchrun?"),
     ("framework: torchrun\ncommand: python train.py", "job.yaml:2: command: leave out `python`"),
     ("framework: shell", "needs a `command`"),
+    ("\n", "job.yaml is empty"),
+    (f"```yaml\n{SHELL}```", "job.yaml:1: this line is a Markdown fence"),
+    ("framework:\u00a0shell", "job.yaml:1: there is a non-breaking"),
+    (SHELL + "name: “mine”", "job.yaml:3: “mine” is in typographic quotes"),
+    (SHELL + "args: " + "[" * 5000, "nested deeper than the limit"),
+    (
+        SHELL + "args:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25)),
+        "limit of 100,000",
+    ),
+    (SHELL + "#" * 2**20, "larger than the limit of 1 MiB"),
     ("command: x", "`framework` is missing"),
     ("- a\n- b", "expected lines of `key: value`"),
     ("extends: qwen3-8b\nargs: {trainer.nnodes: 4}", "job.yaml:2: args.trainer.nnodes: this follows the allocation"),

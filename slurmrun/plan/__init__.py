@@ -38,6 +38,12 @@ class Plan(Struct, frozen=True):
     env: dict[str, str]
     resolved: Resolved
 
+    @property
+    def source_run(self) -> str | None:
+        """The run whose trained model this one starts from."""
+        model = self.recipe.model or ""
+        return model.removeprefix("run:") if model.startswith("run:") else None
+
 
 def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] = ()) -> Plan:
     recipe, profile = resolved.recipe, resolved.cluster.profile
@@ -51,7 +57,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     additions = [supervise(resolved, workload, allocation), transfers(resolved)]
     plan = Plan(
         name=name,
-        slug=re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.") or "run",
+        slug=_slug(name),
         recipe=recipe,
         cluster=resolved.cluster.name,
         profile=profile,
@@ -74,6 +80,14 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     if container != "none":
         _check_container(plan)
     return plan
+
+
+def _slug(name: str) -> str:
+    if not name.isascii():
+        import unicodedata
+
+        name = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
+    return re.sub(r"[^a-z0-9.]+", "-", name.lower())[:40].strip("-.") or "run"
 
 
 def _accelerator_env(resolved: Resolved, allocation: Allocation) -> dict[str, str]:

@@ -39,6 +39,8 @@ def read_file(path: Path) -> Node:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+    if not text.strip():
+        raise InputError(f"{path} is empty")
     if text.lstrip().startswith("{") and "\\ud" in text.lower():
         text = _join_surrogates(text)
     return parse(text, str(path))
@@ -70,6 +72,8 @@ def _explain(text: str, source: str, marks: list[int], problem: str) -> str:
         line = lines[number] if 0 <= number < len(lines) else ""
         if "\t" in line[: len(line) - len(line.lstrip())]:
             return f"{source}:{number + 1}: this line is indented with a tab; YAML takes spaces only"
+        if line.startswith("```"):
+            return f"{source}:{number + 1}: this line is a Markdown fence; remove it, and the closing one"
         if slip := _typing_slip(line, is_key=True):
             return f"{source}:{number + 1}: {slip}"
     hint = "; a value that holds ': ' must be in quotes" if "mapping values" in problem else ""

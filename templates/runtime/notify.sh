@@ -11,11 +11,11 @@ notify::load_secrets() {
 notify::send() {
     [[ " $sr_notify_on " == *" $1 "* ]] || return 0
     notify::deliver "$@" </dev/null &
-    sr_notifiers+=("$!")
+    sr_notifiers+=" $!"
 }
 
 notify::deliver() {
-    local -r id=${sr_run_dir##*/} previous=${sr_notifiers[*]: -1}
+    local -r id=${sr_run_dir##*/} previous=${sr_notifiers##* }
     local -r text="$id ($sr_name): $3${sr_cause:+ [$sr_cause${sr_failed_node:+ on $sr_failed_node}]}"
     local item json tenths=0
     trap '' TERM
@@ -60,7 +60,7 @@ notify::post() {
 # Slurm ends what is left when the script exits, and a stalled message must not hold the nodes.
 notify::finish() {
     local tenths=0 pid
-    for pid in "${sr_notifiers[@]}"; do
+    for pid in $sr_notifiers; do
         while ((tenths++ < 100)) && kill -0 "$pid" 2>/dev/null; do sleep 0.1; done
     done
     for pid in $(jobs -pr); do
