@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from support import needs
+from support import images, needs
 from support.lab import slurmrun, until
 from support.s3 import KEYS, S3
 
@@ -89,10 +89,24 @@ def test_the_cache_serves_until_the_bucket_changes(lab, s3):
     assert "is in the cache" in lab.all_logs(second)
     s3.put("b", {"w": "new\n"})
     third = lab.run(show, model="s3://lab/b")
+    with s3.down():
+        fourth = lab.run(show, model="s3://lab/b", env={"SLURMRUN_STORAGE_PATIENCE": "1"})
+    assert "the copy last seen there" in lab.all_logs(fourth)
     Path(live["dir"], "go").touch()
     lab.wait(live)
-    shown = [Path(run["dir"], "logs/attempt-0/train.0.log").read_text().split()[-1] for run in (live, second, third)]
-    assert shown == ["old", "old", "new"]
+    runs = (live, second, third, fourth)
+    shown = [Path(run["dir"], "logs/attempt-0/train.0.log").read_text().split()[-1] for run in runs]
+    assert shown == ["old", "old", "new", "new"]
+
+
+def test_fetched_code_is_the_working_directory_of_a_container(lab, s3, tmp_path):
+    setup = f"PATH=$PATH:{Path(needs.program('apptainer')).parent}"
+    lab.configure(container="apptainer", host_setup=[*lab.profile["host_setup"], setup])
+    s3.put("c", {"code/beside": "code\n", "model/w": "model\n"})
+    image = str(images.build("apptainer", tmp_path, "main"))
+    command = 'cat /image/name beside "$SLURMRUN_MODEL_DIR/w" >"$SLURMRUN_OUTPUT_DIR/seen"'
+    run = lab.run(command, code="s3://lab/c/code", model="s3://lab/c/model", image=image)
+    assert Path(run["output"], "seen").read_text() == "main\ncode\nmodel\n"
 
 
 @pytest.mark.parametrize("state", ["failed", "cancelled"])

@@ -13,7 +13,7 @@ bucket::open() {
         export "RCLONE_S3_${name#*:}=${!setting}"
     done
     # With env_auth, rclone would ask the cloud's metadata address for keys. Uploads must not create a bucket.
-    export RCLONE_CONFIG=/dev/null RCLONE_S3_ENV_AUTH=false RCLONE_S3_NO_CHECK_BUCKET=true RCLONE_LOG_LEVEL=ERROR \
+    export RCLONE_CONFIG=/dev/null RCLONE_S3_ENV_AUTH=false RCLONE_S3_NO_CHECK_BUCKET=true RCLONE_LOG_LEVEL=NOTICE \
         RCLONE_RETRIES=1 RCLONE_LOW_LEVEL_RETRIES=${RCLONE_LOW_LEVEL_RETRIES:-3} RCLONE_CONTIMEOUT=15s \
         RCLONE_TIMEOUT=${RCLONE_TIMEOUT:-2m} RCLONE_SKIP_LINKS=true RCLONE_PARTIAL_SUFFIX=.sr-partial
     setting=sr_${1%%:*}_keys

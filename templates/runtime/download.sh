@@ -38,10 +38,19 @@ download::code() {
 
 # download::cached KIND URL PATH
 download::cached() {
-    local -r sr_listing=$sr_state/listing sr_pinned=sr_has_$1
+    local -r sr_listing=$sr_state/listing sr_pinned=sr_has_$1 sr_endpoint=sr_${2%%:*}_endpoint
+    local -r sr_newest=$3.newest-$(sha256sum <<<"${!sr_endpoint}" | cut -c 1-8)
     local sr_version sr_folder
     [[ ${!sr_pinned} != "$3" ]] || return 0
-    download::step list "$1" "$2" "$sr_listing" || return
+    sr_folder=$(cat -- "$sr_newest" 2>/dev/null)
+    if [[ ! -e $sr_folder ]]; then
+        download::step list "$1" "$2" "$sr_listing" || return
+    elif ! download::ask_briefly "$1" "$2"; then
+        [[ -z $sr_storage_final$sr_stopping ]] || download::fail "$1" "$2" || return
+        sr::log "warning: $2 does not answer, so the $1 is the copy last seen there, $sr_folder: $sr_storage_error"
+        printf '%s\n' "$2" "$sr_folder" | sr::publish "$sr_state/download.$1"
+        return
+    fi
     sr_version=$({ echo "$1 $2" && cat -- "$sr_listing"; } | sha256sum | cut -c 1-12)
     sr_folder=$3.$sr_version
     if [[ -d $sr_folder ]]; then
@@ -51,6 +60,7 @@ download::cached() {
     fi
     if [[ $(head -n 1 -- "$sr_listing") == object ]]; then sr_folder+=/${2##*/}; fi
     rm -f -- "$sr_listing"
+    echo "$sr_folder" | sr::publish "$sr_newest"
     printf '%s\n' "$2" "$sr_folder" | sr::publish "$sr_state/download.$1"
 }
 
@@ -62,12 +72,20 @@ download::fill() {
     mv -T -- "$sr_folder.partial" "$sr_folder" || batch::fail "cannot make $sr_folder"
 }
 
+download::store() { if [[ $1 == hf://* ]]; then echo hub; else echo bucket; fi; }
+
+# With a copy at hand, an outage is not worth a long wait.
+download::ask_briefly() {
+    local -r sr_usual=${sr_storage_patience:-${SLURMRUN_STORAGE_PATIENCE:-30}}
+    local sr_storage_patience=$sr_usual
+    storage::retry "fetching $2" "$(download::store "$2")::list" "$1" "$2" "$sr_listing"
+}
+
 # download::step list|fetch KIND URL ...
-download::step() {
-    local sr_store=bucket
-    if [[ $3 == hf://* ]]; then sr_store=hub; fi
-    storage::retry "fetching $3" "$sr_store::$1" "${@:2}" && return
-    batch::fail "cannot fetch the $2 from $3: $sr_storage_error"
+download::step() { storage::retry "fetching $3" "$(download::store "$3")::$1" "${@:2}" || download::fail "$2" "$3"; }
+
+download::fail() {
+    batch::fail "cannot fetch the $1 from $2: $sr_storage_error"
     if [[ -z $sr_storage_final ]]; then outcome::set crash storage-unreachable transient "$sr_reason"; fi
     return 1
 }

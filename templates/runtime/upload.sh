@@ -193,6 +193,15 @@ upload::rest() {
     fi
     rules+=(--filter '- *.{tmp,partial}' --filter '- *.{tmp,partial}/**')
     bucket::rclone copy "${rules[@]}" --filter "+ $growing" --filter '- *' --local-no-check-updated "$output" "$sr_remote/output" &&
-        bucket::rclone copy "${rules[@]}" --filter "- $growing" --min-age "$((sr_every < 30 ? sr_every : 30))s" \
-            "$output" "$sr_remote/output"
+        bucket::rclone copy "${rules[@]}" --filter "- $growing" --min-age "$(upload::settled_age)s" "$output" "$sr_remote/output"
+}
+
+# What is older than the tracker or the progress file may be what it names, and must not arrive after it.
+upload::settled_age() {
+    local age=$((sr_every < 30 ? sr_every : 30)) now written
+    printf -v now '%(%s)T' -1
+    while read -r written; do
+        if ((now - written - 1 < age)); then age=$((now - written - 1)); fi
+    done < <(stat -c %Y -- "$sr_state"/upload/{tracker,progress} 2>/dev/null)
+    echo $((age > 0 ? age : 0))
 }
