@@ -65,7 +65,8 @@ def _line_breaks(report: Report) -> None:
 
 def _secrets(report: Report) -> None:
     recipe = report.plan.recipe
-    scopes = {("env",): recipe.env, **{("stages", name, "env"): stage.env for name, stage in recipe.stages.items()}}
+    scopes: dict[tuple[str, ...], dict[str, str]] = {("env",): recipe.env}
+    scopes |= {("stages", name, "env"): stage.env for name, stage in recipe.stages.items()}
     for path, env in scopes.items():
         for name, value in env.items():
             if len(value) > 5 and _SECRET.search(name) and not _NOT_A_SECRET.search(name):

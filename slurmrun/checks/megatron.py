@@ -54,10 +54,10 @@ def check(report: Report, shape: Shape, layout: Layout, keys: dict[str, str], *,
     devices = report.devices
     if devices % layout.dense:
         taken = f"TP {layout.tp} x PP {layout.pp} x CP {layout.cp} = {layout.dense}"
-        blamed = ("tp", "pp", "cp")
+        blamed = ["tp", "pp", "cp"]
     elif devices % layout.sparse and (shape.experts or not shape.layers):
         taken = f"expert TP {layout.etp or layout.tp} x EP {layout.ep} x PP {layout.pp} = {layout.sparse}"
-        blamed = ("ep", "etp", "pp", "tp")
+        blamed = ["ep", "etp", "pp", "tp"]
     else:
         return devices // layout.dense
     copy = math.lcm(layout.dense, layout.sparse)

@@ -149,7 +149,7 @@ def _names(report: Report, given: Flags) -> None:
     own_level: Level = "warning" if recipe.command else level
     flags.check_names(report, ("args",), recipe.args, _PROGRAMS[program], known[program], own_level)
     for name, stage in recipe.stages.items():
-        program = _STAGES.get(name)
+        program = _STAGES.get(name, "")
         if program and not stage.command and not given.multimodal:
             names = known.get(program, known["train"])  # Evaluation and inference use the trainer's parser.
             flags.check_names(report, ("stages", name, "args"), stage.args, _PROGRAMS[program], names, level)

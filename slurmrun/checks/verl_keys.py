@@ -9,7 +9,7 @@ from slurmrun.spec.reader import KeyPath
 from slurmrun.spec.values import Number
 
 _ENGINES = ("megatron", "veomni", "torchtitan")
-_GROUPS = {
+_GROUPS: dict[str, dict[str, tuple[str, ...]]] = {
     "ppo": {"model_engine": ("dp", *_ENGINES)},
     "sft": {"engine": ("fsdp", *_ENGINES, "automodel"), "optim": ("fsdp", *_ENGINES, "automodel")},
 }
