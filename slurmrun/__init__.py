@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError, WaitTimeoutError
 
 if TYPE_CHECKING:
+    from slurmrun.authoring import init_recipe, json_schema
+    from slurmrun.checks.finding import Finding
     from slurmrun.client import Client
-    from slurmrun.offline import recipes, render, resolve_recipe
+    from slurmrun.offline import check, recipes, render, resolve_recipe
     from slurmrun.profiles import add_cluster, clusters, show_cluster
     from slurmrun.runs.diagnosis import Diagnosis
     from slurmrun.runs.logs import LogLine
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "client": ("Client",),
-    "offline": ("recipes", "render", "resolve_recipe"),
+    "authoring": ("init_recipe", "json_schema"),
+    "checks.finding": ("Finding",),
+    "offline": ("check", "recipes", "render", "resolve_recipe"),
     "profiles": ("add_cluster", "clusters", "show_cluster"),
     "runs.logs": ("LogLine",),
     "runs.run": ("Attempt", "Run"),
@@ -32,6 +36,7 @@ __all__ = [
     "Attempt",
     "Client",
     "Diagnosis",
+    "Finding",
     "InputError",
     "Job",
     "LogLine",
@@ -42,7 +47,10 @@ __all__ = [
     "UnreachableError",
     "WaitTimeoutError",
     "add_cluster",
+    "check",
     "clusters",
+    "init_recipe",
+    "json_schema",
     "recipes",
     "render",
     "resolve_recipe",

@@ -1,20 +1,24 @@
 """The operations on a cluster, as the command line has them."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from slurmrun.errors import InputError, WaitTimeoutError
 from slurmrun.runs import tracking
 from slurmrun.runs.diagnosis import Diagnosis, diagnose
 from slurmrun.runs.directory import parse_report
 from slurmrun.runs.logs import LogLine, Selection, read_logs
-from slurmrun.runs.run import Run, RunName, reference
+from slurmrun.runs.run import Run, RunFilter, RunName, reference
 from slurmrun.runs.site import Site, log
 from slurmrun.spec.cluster import load_cluster
 from slurmrun.spec.job import Job
+
+if TYPE_CHECKING:
+    from slurmrun.checks.finding import Finding
 
 _CANCEL_PATIENCE = 15
 
@@ -48,17 +52,68 @@ class Client:
         progress: Callable[[int, int], None] | None = None,
     ) -> Run:
         """Submit a job. A second launch with the same `id` submits nothing, and returns the first one's run."""
+        return self.sweep(job, (), id=id, after=after, check=check, progress=progress)[0]
+
+    def sweep(
+        self,
+        job: Job,
+        values: Sequence[str] | Mapping[str, Sequence[Any]],
+        *,
+        id: str | None = None,
+        after: RunName | None = None,
+        check: bool = True,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[Run]:
+        """Launch a run for each combination of `values`: `KEY=A,B,C` texts, or a mapping from keys to lists.
+
+        The runs' ids are `id` and a number. Each is tagged with its values, and with `id` as `sweep`.
+        """
+        from slurmrun.runs.launch import launch, plan_runs
+
+        plans = plan_runs(self._site, job, values, id)
+        return launch(self._site, plans, None if after is None else reference(after), check, progress)
+
+    def check(self, job: Job) -> "list[Finding]":
+        """Every finding of the preflight, those that need the cluster too."""
         from slurmrun.plan import make_plan
-        from slurmrun.runs.launch import launch
+        from slurmrun.runs import preflight
         from slurmrun.spec.resolve import resolve
 
-        plan = make_plan(resolve(job, self._site.cluster), job.only, job.skip)
-        return launch(self._site, plan, id, None if after is None else reference(after), progress)
+        return preflight.check(self._site, make_plan(resolve(job, self._site.cluster), job.only, job.skip))
 
-    def status(self, *runs: RunName, all: bool = False) -> list[Run]:
-        """The runs named, in that order; else the active and the 20 most recent, or `all`, the oldest first."""
-        found = tracking.runs_of(self._site, tracking.ask(self._site, _references(runs), every=all))
+    def status(
+        self,
+        *runs: RunName,
+        all: bool = False,
+        tags: Mapping[str, str | None] | None = None,
+        name: str | None = None,
+        states: Collection[str] = (),
+    ) -> list[Run]:
+        """The runs named, in that order; else the active and the 20 most recent, or `all`, the oldest first.
+
+        `tags` (None takes any value), `name` (a shell pattern) and `states` select among all runs, or those named.
+        """
+        wanted = RunFilter(tags or {}, name, states)
+        report = tracking.ask(self._site, _references(runs), every=all or wanted.reaches_ended_runs)
+        found = list(filter(wanted.accepts, tracking.runs_of(self._site, report)))
         return found if runs else sorted(found, key=lambda run: (run.submitted or "", int(run.job_id or 0)))
+
+    def shell(
+        self,
+        target: RunName | Job,
+        *,
+        node: str | int | None = None,
+        command: Sequence[str] = (),
+        forward: Sequence[str] = (),
+    ) -> int:
+        """Join this process's terminal to a run, or to a fresh allocation for a `Job`, and return the exit status."""
+        from slurmrun.runs.terminal import open_fresh_shell, open_shell
+
+        place = None if node is None else str(node)
+        if isinstance(target, Job):
+            launch = partial(self.launch, check=False)  # The checks are about training, and there is none.
+            return open_fresh_shell(self._site, target, launch, node=place, command=command, forward=forward)
+        return open_shell(self._site, reference(target), node=place, command=command, forward=forward)
 
     def wait(self, *runs: RunName, timeout: float | None = None) -> list[Run]:
         """Block until all have ended. After `timeout` seconds, raise WaitTimeoutError."""

@@ -1,7 +1,10 @@
 """The operations that need no cluster."""
 
+import json
 import os
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from slurmrun.plan import Plan, make_plan
 from slurmrun.script import render_script, stored_plan
@@ -10,6 +13,9 @@ from slurmrun.spec.cluster import load_cluster
 from slurmrun.spec.job import Job
 from slurmrun.spec.resolve import resolve
 from slurmrun.spec.values import to_plain
+
+if TYPE_CHECKING:
+    from slurmrun.checks.finding import Finding
 
 ClusterName = str | os.PathLike[str] | None
 
@@ -21,6 +27,18 @@ def plan_job(job: Job, cluster: ClusterName) -> Plan:
 def render(job: Job, cluster: ClusterName = None) -> str:
     """The batch script. The same inputs give the same bytes."""
     return render_script(plan_job(job, cluster))
+
+
+def check(job: Job, cluster: ClusterName = None) -> "list[Finding]":
+    """The findings of the preflight that need no cluster. `Client.check` has the rest too."""
+    from slurmrun.checks.offline import offline_findings
+
+    plan = plan_job(job, cluster)
+    config = None
+    if plan.model and not plan.profile.host:  # On a login node the model is at hand.
+        with suppress(OSError, ValueError, RecursionError):
+            config = json.loads(Path(plan.model, "config.json").expanduser().read_bytes())
+    return offline_findings(plan, config if isinstance(config, dict) else None)
 
 
 def resolve_recipe(job: Job, cluster: ClusterName = None) -> dict[str, Any]:

@@ -211,7 +211,7 @@ MISTAKES = [
     (f"```yaml\n{SHELL}```", "job.yaml:1: this line is a Markdown fence"),
     ("framework:\u00a0shell", "job.yaml:1: there is a non-breaking"),
     (SHELL + "name: “mine”", "job.yaml:3: “mine” is in typographic quotes"),
-    (SHELL + "args: " + "[" * 5000, "nested deeper than the limit"),
+    (SHELL + "args: " + "[" * 40 + "]" * 40, "nested deeper than the limit"),
     (
         SHELL + "args:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25)),
         "limit of 100,000",

@@ -1,8 +1,11 @@
 """One thing that a check has found."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+
+from slurmrun.errors import InputError
 
 
 class Finding(Struct, frozen=True):
@@ -15,3 +18,11 @@ class Finding(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.level}: {f'{self.where}: ' if self.where else ''}{self.message}"
+
+
+def refuse_errors(findings: Sequence[Finding]) -> None:
+    if any(each.level == "error" for each in findings):
+        lines = [str(each) for each in findings if each.level != "note"]
+        raise InputError(
+            "\n  ".join(["the job did not pass its checks (--no-check launches it all the same):", *lines])
+        )

@@ -12,12 +12,16 @@ from slurmrun.errors import SlurmrunError
 # A command's module is imported only when it is used, which keeps `render` quick.
 _COMMANDS = {
     "recipes": "recipes",
+    "init": "recipes",
+    "schema": "recipes",
     "render": "render",
+    "check": "check",
     "launch": "launch",
     "status": "track",
     "wait": "track",
     "logs": "track",
     "why": "track",
+    "shell": "shell",
     "cancel": "manage",
     "resume": "launch",
     "fetch": "manage",

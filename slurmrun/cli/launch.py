@@ -19,7 +19,10 @@ _follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, with t
 @_follow
 @click.option("--id", "run_id", metavar="ID", help="The run's id. A second launch with it submits nothing.")
 @click.option("--after", metavar="RUN", help="Start if that run succeeds; otherwise be cancelled.")
-@click.option("--no-check", is_flag=True, help="Leave out the checks and warnings ahead of the submission.")
+@click.option(
+    "--sweep", metavar="KEY=A,B,C", multiple=True, help="A run for each value. Repeat it for all combinations."
+)
+@click.option("--no-check", is_flag=True, help="Launch without the preflight.")
 @options.as_json
 def launch(
     job: Job,
@@ -28,6 +31,7 @@ def launch(
     follow: bool,
     run_id: str | None,
     after: str | None,
+    sweep: list[str],
     no_check: bool,
     as_json: bool,
 ) -> None:
@@ -37,10 +41,12 @@ def launch(
     slurmrun launch --cluster lab --recipe qwen3-8b
     slurmrun launch --nodes 2 --devices 8 --framework torchrun -- train.py --epochs 3
     """
+    if sweep and follow:
+        raise click.UsageError("--follow shows one run; with --sweep, use --wait")
     with output.connected(cluster) as client:
         with output.progress_bar("sending code") as progress:
-            run = client.launch(job, id=run_id, after=after, check=not no_check, progress=progress)
-        _see_through(client, run, wait, follow, as_json)
+            runs = client.sweep(job, sweep, id=run_id, after=after, check=not no_check, progress=progress)
+        _see_through(client, runs, wait, follow, as_json, as_list=bool(sweep))
 
 
 @click.command()
@@ -70,20 +76,24 @@ def resume(
     slurmrun resume last --time 2d --set args.train-iters=4000
     """
     with output.connected(cluster) as client:
-        _see_through(client, client.resume(run, set=set, time=time, only=only, skip=skip), wait, follow, as_json)
+        _see_through(client, [client.resume(run, set=set, time=time, only=only, skip=skip)], wait, follow, as_json)
 
 
-def _see_through(client: "Client", run: "Run", wait: bool, follow: bool, as_json: bool) -> None:
-    if not as_json:
-        click.echo(run.id)
-    if run.job_id:
-        output.note(f"run {run.id} is job {run.job_id} on {run.cluster}")
+def _see_through(
+    client: "Client", runs: "list[Run]", wait: bool, follow: bool, as_json: bool, as_list: bool = False
+) -> None:
+    for run in runs:
+        if not as_json:
+            click.echo(run.id)
+        if run.job_id:
+            output.note(f"run {run.id} is job {run.job_id} on {run.cluster}")
     if follow:
-        output.print_logs(client.logs(run, follow=True), label_nodes=True, to_stderr=True)
+        output.print_logs(client.logs(runs[0], follow=True), label_nodes=True, to_stderr=True)
     if wait or follow:
-        [run] = client.wait(run)
-        output.note(f"{run.id}: {run.state}" + (f" ({run.reason})" if run.reason else ""))
+        runs = client.wait(*runs)
+        for run in runs:
+            output.note(f"{run.id}: {run.state}" + (f" ({run.reason})" if run.reason else ""))
     if as_json:
-        output.print_json(run.to_dict())
+        output.print_json([run.to_dict() for run in runs] if as_list else runs[0].to_dict())
     if wait or follow:
-        exit_unless_succeeded(client, [run])
+        exit_unless_succeeded(client, runs)

@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,17 +11,21 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@options.filters
 @options.cluster
 @options.as_json
-def cancel(runs: list[str], cluster: str | None, as_json: bool) -> None:
+def cancel(runs: list[str], wanted: dict[str, Any], cluster: str | None, as_json: bool) -> None:
     """Cancel runs. Their logs and checkpoints stay, and `resume` goes on from there.
 
     \b
     slurmrun cancel last
+    slurmrun cancel --tag sweep=lr-1225-k3f9 --state pending
     """
     with output.connected(cluster) as client:
-        output.print_runs(client.cancel(*runs), as_json)
+        if wanted:
+            runs = [run.id for run in client.status(*runs, **{"states": ["pending", "running"], **wanted})]
+        output.print_runs(client.cancel(*runs) if runs or not wanted else [], as_json)
 
 
 @click.command()

@@ -31,6 +31,11 @@ skip = click.option("--skip", metavar="STAGE", multiple=True, help="Leave this s
 assignments = click.option("--set", metavar="KEY=VALUE", multiple=True, help="Set a key of the recipe. Repeatable.")
 framework = click.option("--framework", metavar="NAME", help="Pick a built-in's variant, or how a command is started.")
 accelerator = click.option("--accelerator", metavar="KIND", help="ascend, nvidia or cpu.")
+_FILTERS = (
+    click.option("--tag", "tags", metavar="KEY[=VALUE]", multiple=True, help="Only runs with this tag. Repeatable."),
+    click.option("--name", metavar="PATTERN", help="Only runs with this name; * and ? are wildcards."),
+    click.option("--state", "states", metavar="STATE", multiple=True, help="Only runs in this state. Repeatable."),
+)
 _JOB_OPTIONS = (
     click.option("--recipe", "-r", metavar="NAME", help="A built-in recipe's name, or a file."),
     framework,
@@ -56,5 +61,20 @@ def job(command: Command) -> Command:
 
     decorated: Command = with_job
     for option in reversed(_JOB_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def filters(command: Command) -> Command:
+    """Add the options that select runs, and pass on those given as `wanted`, the keywords of Client.status."""
+
+    @functools.wraps(command)
+    def with_filters(tags: list[str], name: str | None, states: list[str], **given: Any) -> None:
+        pairs = {key: value if equals else None for key, equals, value in (tag.partition("=") for tag in tags)}
+        wanted = {"tags": pairs, "name": name, "states": [word for each in states for word in each.split(",")]}
+        command(wanted={key: value for key, value in wanted.items() if value}, **given)
+
+    decorated: Command = with_filters
+    for option in reversed(_FILTERS):
         decorated = option(decorated)
     return decorated

@@ -104,6 +104,15 @@ def history_text(run: "Run") -> str:
     return f"{table(headers, rows)}\n{summary}"
 
 
+def scores_text(run: "Run") -> str:
+    base, trained = run.scores.get("base", {}), run.scores.get("trained", {})
+    rows = []
+    for name in base | trained:
+        change = f"{trained[name] - base[name]:+.4g}" if name in base and name in trained else None
+        rows.append((name, *(f"{each[name]:.4g}" if name in each else None for each in (base, trained)), change))
+    return table(("SCORE", "BASE", "TRAINED", "CHANGE"), rows)
+
+
 def diagnosis_text(found: "Diagnosis") -> str:
     place = f" on {found.node}" if found.node else ""
     title = f"{found.id}: {found.cause}{place} ({found.category})" if found.cause else f"{found.id}: no failure"

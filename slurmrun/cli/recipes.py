@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 import slurmrun
@@ -38,3 +40,30 @@ def recipes(
             for each in slurmrun.recipes()
         )
         click.echo(output.table(("RECIPE", "SHORT NAME", "SIZE", "ACCELERATORS", "DESCRIPTION"), rows))
+
+
+@click.command()
+@click.argument("file", default="recipe.yaml", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--recipe", "-r", default="qwen3-8b", show_default=True, metavar="NAME", help="The built-in to extend.")
+@options.framework
+@options.accelerator
+def init(file: Path, recipe: str, framework: str | None, accelerator: str | None) -> None:
+    """Write a short, commented recipe that extends a built-in. FILE defaults to recipe.yaml.
+
+    \b
+    slurmrun init my-run.yaml --recipe qwen3-8b
+    """
+    click.echo(slurmrun.init_recipe(file, recipe, framework=framework, accelerator=accelerator))
+
+
+@click.command()
+@click.argument(
+    "kind", type=click.Choice(["recipe", "profile", "cluster"]), default="recipe", metavar="[recipe|profile]"
+)
+def schema(kind: str) -> None:
+    """Print the JSON Schema of a recipe or of a cluster profile, for an editor.
+
+    \b
+    slurmrun schema recipe > recipe.schema.json
+    """
+    output.print_json(slurmrun.json_schema("recipe" if kind == "recipe" else "profile"))

@@ -1,7 +1,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -25,9 +25,10 @@ def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
 @click.command()
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option("--all", "every", is_flag=True, help="Every run, however old.")
+@options.filters
 @options.cluster
 @options.as_json
-def status(runs: list[str], every: bool, cluster: str | None, as_json: bool) -> None:
+def status(runs: list[str], every: bool, wanted: dict[str, Any], cluster: str | None, as_json: bool) -> None:
     """Show the active and recent runs, or those named.
 
     RUN is an id, its unique beginning, `last`, or a Slurm job id.
@@ -36,11 +37,13 @@ def status(runs: list[str], every: bool, cluster: str | None, as_json: bool) -> 
     slurmrun status last --json
     """
     with output.connected(cluster) as client:
-        found = client.status(*runs, all=every)
+        found = client.status(*runs, all=every, **wanted)
     output.print_runs(found, as_json)
     for run in found if runs and not as_json else ():
         if run.history:
             click.echo(f"\n{output.history_text(run)}")
+        if run.scores:
+            click.echo(f"\n{output.scores_text(run)}")
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import importlib
 
+from slurmrun.frameworks import modelarts
 from slurmrun.frameworks.base import Workload
 from slurmrun.spec.resolve import Resolved
 
@@ -11,4 +12,4 @@ _MODULES = {"verl": "verl", "mindspeed-llm": "mindspeed"}
 def workload(resolved: Resolved) -> Workload:
     module = _MODULES.get(resolved.recipe.framework or "", "own")
     result: Workload = importlib.import_module(f"{__name__}.{module}").workload(resolved)
-    return result
+    return modelarts.adapt(resolved, result)

@@ -3,7 +3,6 @@
 import re
 
 from slurmrun.errors import InputError
-from slurmrun.frameworks import modelarts
 from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.spec.resolve import Resolved
@@ -19,8 +18,7 @@ def workload(resolved: Resolved) -> Workload:
     if framework in ("torchrun", "lightning"):
         refuse_interpreter(resolved)
     train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
-    own = Workload([train], runtime=_RUNTIME.get(framework, [framework]), uses_ray=framework == "ray")
-    return modelarts.adapt(resolved, own)
+    return Workload([train], runtime=_RUNTIME.get(framework, [framework]), uses_ray=framework == "ray")
 
 
 def refuse_interpreter(resolved: Resolved) -> None:

@@ -1,32 +1,37 @@
-"""A new run directory as a stream of compressed tar."""
+"""New run directories as a stream of compressed tar."""
 
 import tarfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from slurmrun.errors import InputError
+from slurmrun.record import Record
 from slurmrun.runs.snapshot import File
 
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 _CHUNK = 1 << 20
 
 
-def pack(
-    script: str, record: str, secrets: dict[str, str], code: Sequence[File] | None, progress: Progress | None
-) -> Iterator[bytes]:
+class NewRun(NamedTuple):
+    script: str
+    record: Record
+    secrets: dict[str, str]
+
+
+def pack(runs: Sequence[NewRun], code: Sequence[File] | None, progress: Progress | None) -> Iterator[bytes]:
+    """`code/` once, `runs/ID/` for each run, and last the file `end`, which shows that nothing was cut off."""
     compressor = zlib.compressobj(1, wbits=31)
-    for block in _blocks(script, record, secrets, code, progress):
+    for block in _blocks(runs, code, progress):
         if chunk := compressor.compress(block):
             yield chunk
     yield compressor.flush()
 
 
-def _blocks(
-    script: str, record: str, secrets: dict[str, str], code: Sequence[File] | None, progress: Progress | None
-) -> Iterator[bytes]:
-    for folder in ("logs", "state", *(() if code is None else ("code",))):
-        yield _header(folder, kind=tarfile.DIRTYPE, mode=0o755)
+def _blocks(runs: Sequence[NewRun], code: Sequence[File] | None, progress: Progress | None) -> Iterator[bytes]:
+    if code is not None:
+        yield _header("code", kind=tarfile.DIRTYPE, mode=0o755)
     total, done = sum(file.size for file in code or ()), 0
     for file in code or ():
         kind = tarfile.REGTYPE if file.link is None else tarfile.SYMTYPE
@@ -37,10 +42,15 @@ def _blocks(
             if progress:
                 progress(done, total)
         yield bytes(-file.size % tarfile.BLOCKSIZE)
-    if secrets:
-        yield _text("state/secrets", "".join(f"{name}={value}\0" for name, value in secrets.items()), 0o600)
-    yield _text("job.sbatch", script, 0o644)
-    yield _text("run.json", record, 0o644)
+    for script, record, secrets in runs:
+        folder = f"runs/{record.id}"
+        for name, mode in (("", 0o700), ("/logs", 0o755), ("/state", 0o755)):
+            yield _header(folder + name, kind=tarfile.DIRTYPE, mode=mode)
+        if secrets:
+            yield _text(f"{folder}/state/secrets", "".join(f"{name}={text}\0" for name, text in secrets.items()), 0o600)
+        yield _text(f"{folder}/job.sbatch", script, 0o644)
+        yield _text(f"{folder}/run.json", record.text(), 0o644)
+    yield _text("end", "end", 0o644)
     yield bytes(2 * tarfile.BLOCKSIZE)
 
 

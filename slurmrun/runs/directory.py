@@ -31,6 +31,7 @@ class Directory(msgspec.Struct):
     submissions: list[Submission]
     events: list[dict[str, Any]]
     cancelled: bool
+    scores: dict[str, dict[str, float]]
 
 
 class Report(msgspec.Struct):
@@ -66,7 +67,13 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
     submissions = [_submission(files, 0)]
     while f"submission.{len(submissions)}" in files:
         submissions.append(_submission(files, len(submissions)))
-    return Directory(run_id, path, record, submissions, _json_lines(files["events"]), "cancelled" in files)
+    scores = {kind: _scores(files[f"score.{kind}"]) for kind in ("base", "trained") if f"score.{kind}" in files}
+    return Directory(run_id, path, record, submissions, _json_lines(files["events"]), "cancelled" in files, scores)
+
+
+def _scores(lines: list[str]) -> dict[str, float]:
+    matches = (re.fullmatch(r"(.+)\t(-?[0-9]*\.?[0-9]+(?:e[-+]?[0-9]{1,2})?)", line) for line in lines)
+    return {match[1]: float(match[2]) for match in matches if match}
 
 
 def _submission(files: dict[str, list[str]], number: int) -> Submission:

@@ -2,7 +2,9 @@
 
 import re
 import time
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -50,6 +52,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     started: str | None
     ended: str | None
     cause: str | None  # in a word, why it did not succeed
+    scores: dict[str, dict[str, float]]  # of the evaluate stage, under `base` and `trained`
     history: list[Attempt]
     time_lost_s: int
     training_share: float | None  # of the time since its first start, what went into training that was kept
@@ -61,6 +64,23 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
         return fields
+
+
+class RunFilter:
+    def __init__(self, tags: Mapping[str, str | None], name: str | None, states: Collection[str]) -> None:
+        self.tags, self.name = tags, name
+        self.states = {state.lower() for state in ([states] if isinstance(states, str) else states)}
+        if unknown := self.states - set(get_args(State)):
+            raise InputError(f"{min(unknown)!r} is not a state; choose from {', '.join(get_args(State))}")
+
+    @property
+    def reaches_ended_runs(self) -> bool:
+        return not self.states <= {"pending", "running"} if self.states else bool(self.tags or self.name)
+
+    def accepts(self, run: Run) -> bool:
+        has_tags = all(key in run.tags and value in (None, run.tags[key]) for key, value in self.tags.items())
+        has_name = self.name in (None, run.name) or fnmatchcase(run.name, self.name or "")
+        return has_tags and has_name and (not self.states or run.state in self.states)
 
 
 RunName = Run | str | int

@@ -23,7 +23,7 @@ _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4
 _NO_SLURM = 5
 _FILES = {
     "status": ("select", "status"),
-    "launch": ("select", "status", "submit"),
+    "launch": ("select", "status", "facts", "submit"),
     "resume": ("select", "status", "submit"),
     "cancel": ("select", "status", "manage"),
     "remove": ("status", "manage"),

@@ -59,6 +59,7 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
         started=timestamp(started),
         ended=timestamp(verdict.ended),
         cause=_cause(directory, verdict.state, slurm),
+        scores=directory.scores,
         history=attempts,
         time_lost_s=sum(each.lost_s for each in attempts),
         training_share=training_share(attempts, (verdict.ended or report.now) - (started or 0)),

@@ -1,10 +1,12 @@
 """Nodes and partitions as sinfo lists them."""
 
+import re
+
 from msgspec import Struct
 
 from slurmrun.slurm.fields import format_option, gres_counts, records
 
-_COLUMNS = ("NodeList", "Partition", "CPUs", "Memory", "Gres", "Time")
+_COLUMNS = ("NodeList", "Partition", "CPUs", "Memory", "Gres", "Time", "StateLong", "GresUsed")
 FORMAT = format_option(_COLUMNS)
 
 
@@ -18,13 +20,33 @@ class PartitionNode(Struct, frozen=True):
     megabytes: int
     gres: dict[str, int]
     time_limit: str
+    state: str
+    gres_used: dict[str, int]
+    gres_types: list[str]
+
+    @property
+    def is_idle(self) -> bool:
+        return self.state.rstrip("~#%!-") in ("idle", "planned")
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.is_idle or self.state.rstrip("-") == "mixed"
 
 
 def parse_nodes(text: str) -> list[PartitionNode]:
     return [
         PartitionNode(
-            name, partition.rstrip("*"), partition.endswith("*"), int(cpus), int(memory), gres_counts(gres), time
+            name,
+            partition.rstrip("*"),
+            partition.endswith("*"),
+            int(cpus),
+            int(memory),
+            gres_counts(gres),
+            time,
+            state,
+            gres_counts(used),
+            re.findall(r"([^:,()]+:[^:,()]+):[0-9]", re.sub(r"\([^)]*\)", "", gres)),
         )
-        for name, partition, cpus, memory, gres, time in records(text, len(_COLUMNS))
+        for name, partition, cpus, memory, gres, time, state, used in records(text, len(_COLUMNS))
         if cpus.isdecimal() and memory.isdecimal()
     ]

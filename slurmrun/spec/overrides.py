@@ -8,11 +8,11 @@ from slurmrun.spec.reader import Layer, field_name, is_section, read, unwrap
 from slurmrun.spec.schema import Recipe
 
 
-def from_assignment(assignment: str) -> Layer:
+def from_assignment(assignment: str, option: str = "--set") -> Layer:
     key, equals, text = assignment.partition("=")
     if not equals or not key:
-        raise InputError(f"--set {assignment}: expected KEY=VALUE, such as resources.time=2h")
-    where = f"--set {key}"
+        raise InputError(f"{option} {assignment}: expected KEY=VALUE, such as resources.time=2h")
+    where = f"{option} {key}"
     path, hint = _split(key, where)
     return _layer(path, _value(text, hint, where))
 

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,8 +59,8 @@ class Resolved(msgspec.Struct, frozen=True):
         return InputError(f"{self.where(*path)}: {problem}")
 
 
-def resolve(job: Job, cluster: Cluster) -> Resolved:
-    options = _option_layers(job)
+def resolve(job: Job, cluster: Cluster, strongest: Sequence[Layer] = ()) -> Resolved:
+    options = [*_option_layers(job), *strongest]
     if job.recipe and job.argv:
         raise InputError("give --recipe or a command after --, not both; to change a recipe's, use --set command=...")
     if job.recipe:

@@ -25,5 +25,6 @@ inside::main() {
     cd -- "${sr_code:-$sr_output}" || sr::die "cannot enter ${sr_code:-$sr_output}"
     sr::hook modelarts::environment
     job::environment
-    "stage::$sr_stage"
+    sr::hook "environment::$sr_stage"
+    "${1:-stage::$sr_stage}"
 }

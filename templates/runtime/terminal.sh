@@ -43,13 +43,10 @@ terminal::attend() {
     exit
 }
 
-# The stage's function begins with its own env. The terminal takes the place of whatever comes next.
 terminal_inside::main() {
-    eval "terminal::$(declare -f "stage::$sr_stage")"
-    eval "stage::$sr_stage() { terminal::enter; }"
     exec {sr_input}<&0 {sr_result}>&1 </dev/null >&2
     sr_notes+=/terminal
-    inside::main
+    inside::main terminal::enter
 }
 
 terminal::enter() {
@@ -59,9 +56,7 @@ terminal::enter() {
     fi
     if [[ $sr_pty ]]; then export TERM=$sr_term; fi
     exec <&"$sr_input" >&"$sr_result" {sr_input}<&- {sr_result}>&-
-    set -T
-    trap '[[ $BASH_COMMAND == export\ * || $BASH_COMMAND == *terminal::stage::* ]] || { eval "$sr_command"; exit; }' DEBUG
-    "terminal::stage::$sr_stage"
+    eval "$sr_command"
 }
 
 # The last setup line of a fresh allocation. It waits in place of the training, for as long as shells report.

@@ -134,8 +134,8 @@ class Lab:
         return json.loads(self.cli(arguments[0], "--json", *arguments[1:], **options).stdout)
 
     def launch(self, command=None, *options, environ=None, **keys):
-        """Launch a shell job, or whatever recipe the keys make, and return the run as JSON has it."""
-        return self.json("launch", "--recipe", self.recipe(command, **keys), *options, env=environ)
+        """Launch a shell job, or whatever recipe the keys make, with no preflight, and return the run."""
+        return self.json("launch", "--no-check", "--recipe", self.recipe(command, **keys), *options, env=environ)
 
     def run(self, command=None, *options, state="succeeded", **keys):
         """Launch, wait, and require the final state."""

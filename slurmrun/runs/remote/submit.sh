@@ -113,7 +113,7 @@ adopt() {
 launch() {
     local index
     need_slurm
-    if [[ $checked ]]; then eval "$facts_source" && facts; fi
+    if [[ $checked ]]; then facts; fi
     receive
     # By its id, since the runs made here would change what `last` means.
     if [[ $after ]]; then find_run "$after" && after=$found; fi

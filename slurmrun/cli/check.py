@@ -1,0 +1,37 @@
+import json
+
+import click
+import msgspec
+
+import slurmrun
+from slurmrun.cli import options
+from slurmrun.spec.job import Job
+
+
+@click.command()
+@options.job
+@click.option("--offline", is_flag=True, help="Leave out the checks that need the cluster.")
+@options.as_json
+def check(job: Job, cluster: str | None, offline: bool, as_json: bool) -> None:
+    """Find what would make a job fail or wait for ever; exit 2 on an error. `launch` does this too.
+
+    \b
+    slurmrun check --recipe qwen3-30b-a3b --nodes 4 --offline
+    """
+    if offline:
+        findings = slurmrun.check(job, cluster)
+    else:
+        from slurmrun.cli.output import connected
+
+        with connected(cluster) as client:
+            findings = client.check(job)
+    findings.sort(key=lambda each: ("error", "warning", "note").index(each.level))
+    errors, warnings = ([each.level for each in findings].count(level) for level in ("error", "warning"))
+    if as_json:
+        click.echo(json.dumps(msgspec.to_builtins(findings), indent=2, ensure_ascii=False))
+    else:
+        for finding in findings:
+            click.echo(finding)
+    click.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}", err=True)
+    if errors:
+        click.get_current_context().exit(2)

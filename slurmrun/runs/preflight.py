@@ -1,0 +1,68 @@
+"""Asking the cluster what the checks need to know, and running them."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from slurmrun import quoting
+from slurmrun.checks import cluster
+from slurmrun.checks.finding import Finding
+from slurmrun.checks.offline import offline_findings
+from slurmrun.plan import Plan
+from slurmrun.runs.reader import as_file
+from slurmrun.runs.site import Setting, Site
+from slurmrun.slurm import limits, sinfo
+
+
+def questions(plans: Sequence[Plan]) -> dict[str, Setting]:
+    """The settings of remote/facts.sh."""
+    paths = [
+        path for plan in plans for path in (*(path for _, path in cluster.inputs(plan)), *cluster.source_run(plan))
+    ]
+    return {
+        "paths": list(dict.fromkeys(paths)),
+        "models": list(dict.fromkeys(plan.model for plan in plans if plan.model)),
+        "stores": list(dict.fromkeys(path for plan in plans for path in cluster.stores(plan))),
+        "tools": list(dict.fromkeys(tool for plan in plans for tool in cluster.tools(plan))),
+        "sinfo_format": sinfo.FORMAT,
+        "qos_format": limits.QOS_FORMAT,
+        "association_format": limits.ASSOCIATION_FORMAT,
+        "directives": None,
+    }
+
+
+def read_facts(source: "io.BufferedReader[Any]") -> cluster.Facts | None:
+    """None where the command ended before its last fact."""
+    facts: cluster.Facts = {}
+    while (name := _field(source)) is not None and (value := _field(source)) is not None:
+        if name == "end":
+            return facts
+        facts[name] = value
+    return None
+
+
+def _field(source: "io.BufferedReader[Any]") -> str | None:
+    data = bytearray()
+    while chunk := source.peek():
+        text, found, _ = chunk.partition(b"\0")
+        data += source.read(len(text) + len(found))
+        if found:
+            return data[:-1].decode(errors="replace")
+    return None
+
+
+def findings(plans: Sequence[Plan], facts: cluster.Facts, *, waits: bool) -> list[Finding]:
+    found = []
+    for plan in plans:
+        found += offline_findings(plan, cluster.model_config(plan, facts))
+        found += cluster.cluster_findings(plan, facts, waits=waits)
+    return list(dict.fromkeys(found))
+
+
+def check(site: Site, plan: Plan) -> list[Finding]:
+    # A launch learns the same from sbatch itself, so only `check` asks for a trial submission.
+    options = plan.allocation.options.items()
+    lines = [f"#SBATCH --{name}" + ("" if value is None else f"={quoting.sbatch(value)}") for name, value in options]
+    settings = questions([plan]) | {"directives": "\n".join(["#!/bin/bash", *lines, "true"]), "id": None}
+    facts = read_facts(as_file([site.read(site.start("facts", (), (), **settings))]))
+    return findings([plan], facts or {}, waits=False)

@@ -1,0 +1,114 @@
+"""The checks that need the cluster, in `check` and within a launch."""
+
+import json
+import subprocess
+
+import pytest
+from support import accounting, needs
+from support.lab import Lab, until
+
+from slurmrun.sandbox import SandboxError, Settings
+
+
+def findings(lab, *options, status=None, **keys):
+    return lab.json("check", "--recipe", lab.recipe(**keys), *options, status=status)
+
+
+def said(found, level):
+    return "\n".join(each["message"] for each in found if each["level"] == level)
+
+
+MISTAKES = [
+    ({"model": "org/absent"}, "the cluster has no"),
+    ({"dataset": "/no/such/data"}, "the cluster has no /no/such/data"),
+    ({"model": "run:never-ran"}, "there is no such run"),
+    ({"output": "/proc/version/out"}, "you may not write"),
+    ({"resources": {"partition": "shrot"}}, "did you mean short?"),
+    ({"resources": {"partition": "short", "time": "1h"}}, "allows 00:10:00, so the job would wait for ever"),
+    ({"resources": {"nodes": 5}}, "has 4 such nodes, not 5"),
+    ({"resources": {"devices": 16}}, "has 8 gpu at most"),
+    ({"resources": {"devices": 1, "device_type": "h100"}}, "has no gpu:h100"),
+    ({"resources": {"cpus": 65}}, "64 CPUs at most"),
+    ({"resources": {"memory": "1T"}}, "64000M at most"),
+    ({"sbatch": {"constraint": "ib"}}, "Slurm would refuse the job"),
+]
+
+
+@pytest.mark.parametrize(("keys", "message"), MISTAKES, ids=[message for _, message in MISTAKES])
+def test_what_is_certain_to_fail_is_an_error(lab, keys, message):
+    assert message in said(findings(lab, command="true", status=2, **keys), "error")
+    assert not lab.queue() and not lab.workdir.exists()
+
+
+def test_a_launch_reports_all_findings_at_once_and_leaves_nothing(lab):
+    lab.configure(container="pyxis")
+    lab.wrap("srun", "echo 'Usage: srun'")
+    keys = {"extends": "qwen3-8b", "image": "/no/image.sqsh", "mounts": ["/no/source:/x", "/dev/infiniband"]}
+    recipe = lab.recipe(args={"trainer.total_epoch": 1}, resources={"nodes": 5}, **keys)
+    errors = lab.cli("launch", "--recipe", recipe, status=2).stderr
+    for text in ("total_epochs", "Qwen3-8B", "gsm8k", "/no/image.sqsh", "/no/source", "Pyxis", "4 such nodes"):
+        assert any(text in line for line in errors.splitlines() if line.startswith("  error")), errors
+    assert "warning: job.yaml" in errors.replace(f"{lab.folder}/", "") and not list(lab.workdir.glob("*/*"))
+
+
+def test_the_models_own_config_is_read_in_the_same_round_trip(lab):
+    model = lab.shared / "mine"
+    model.mkdir()
+    recipe = lab.recipe(extends="qwen3-8b", model=str(model), dataset=str(lab.shared), sbatch={"hold": True})
+    assert "has no config.json" in lab.cli("launch", "--recipe", recipe, status=2).stderr
+    shape = {"model_type": "qwen3", "num_hidden_layers": 4, "hidden_size": 896, "intermediate_size": 1024}
+    shape |= {"vocab_size": 1000, "max_position_embeddings": 40960}
+    (model / "config.json").write_text(json.dumps(shape | {"num_attention_heads": 7, "num_key_value_heads": 7}))
+    assert "7 " in lab.cli("launch", "--recipe", recipe, status=2).stderr
+    (model / "config.json").write_text(json.dumps(shape | {"num_attention_heads": 14, "num_key_value_heads": 2}))
+    lab.configure(login_setup=[*lab.profile["login_setup"], f"echo >> {lab.shared}/commands"])
+    lab.cli("launch", "--recipe", recipe)
+    assert (lab.shared / "commands").read_text() == "\n" and len(lab.queue()) == 1
+
+
+def test_what_is_only_likely_is_a_warning(lab):
+    lab.wrap("stat", '[ "$3" = "%T %a %S" ] && echo ext2/ext3 1000 4096 || exec /usr/bin/stat "$@"')
+    keys = {"command": "true", "dataset": "/no/such/data", "stages": {"get": {"command": "true"}}}
+    found = findings(lab, status=0, resources={"partition": "short,main", "time": "1h"}, **keys)
+    assert {each["rule"] for each in found} == {"path-missing", "node-local", "little-room"}
+
+
+def test_fragments_and_a_busy_cluster(lab):
+    hog = lab.launch("sleep 600", "--nodes", 3, "--devices", 1)
+    until(lambda: lab.status(hog)["state"] == "running")
+    assert "29 devices of main are free, but in fragments" in said(
+        findings(lab, "--nodes=2", "--devices=8", command="x"), "warning"
+    )
+    assert "1 of the 4 nodes" in said(findings(lab, "--nodes=4", "--devices=8", command="x"), "note")
+    assert "fragments" not in said(findings(lab, "--nodes=4", "--devices=7", command="x"), "warning")
+
+
+def test_accounts_and_their_limits(tmp_path):
+    try:
+        accounting.prefetch()
+    except SandboxError as error:
+        needs.missing(f"slurmdbd and MariaDB: {error}")
+    with accounting.sandbox(tmp_path / "box", Settings()) as box, Lab(box, tmp_path) as lab:
+        user = subprocess.run(["id", "-un"], capture_output=True, text=True).stdout.strip()
+        lab.slurm("sacctmgr", "-i", "add", "qos", "brief", "MaxWall=30", "MaxTRESPerJob=node=2")
+        lab.slurm("sacctmgr", "-i", "add", "account", "lab")
+        lab.slurm("sacctmgr", "-i", "add", "user", user, "account=lab", "qos=normal,brief")
+        # The sandbox's own first job has no account, so enforcement is only reported.
+        lab.wrap(
+            "scontrol",
+            '$real "$@" | sed "s/^AccountingStorageEnforce.*/AccountingStorageEnforce = associations,limits/"',
+        )
+        resources = {"account": "lab", "qos": "brief", "time": "1h", "nodes": 3}
+        errors = said(findings(lab, command="true", resources=resources), "error")
+        assert "QOS brief allows 00:30:00" in errors and "node=2, not 3" in errors
+        assert "did you mean lab?" in said(findings(lab, command="true", resources={"account": "labs"}), "error")
+        assert not said(findings(lab, command="true", resources=resources | {"time": 30, "nodes": 2}), "error")
+
+
+def test_a_model_from_a_live_run_waits_for_it(lab):
+    make = f"until [ -e {lab.shared}/go ]; do sleep 0.1; done; mkdir model; echo weights > model/w"
+    first = lab.launch(make, output=str(lab.shared / "elsewhere"))
+    second = lab.json("launch", "--recipe", lab.recipe('cat "$SLURMRUN_MODEL_DIR/w"', model=f"run:{first['id']}"))
+    until(lambda: lab.status(second)["reason"] == "Dependency")
+    (lab.shared / "go").touch()
+    assert lab.logs(lab.wait(second)) == "weights\n"
