@@ -73,9 +73,8 @@ def test_lora_is_merged_as_trained_and_the_merged_model_is_scored(site):
     layout = {"train-iters": 400, "tensor-model-parallel-size": 2, "lora-r": 4}
     both = {"evaluate": {}, "infer": {}}
     crash = fault("train", "crash", step=300)
-    run = site.run("qwen3-30b-a3b/mindspeed-lora", *TWO_DEVICES, args=layout, stages=both, env=crash, state="failed")
+    run = site.run("qwen3-30b-a3b/mindspeed-lora", *TWO_DEVICES, args=layout, stages=both, env=crash)
     assert stages(site, run) == ["data", "convert", "convert", "evaluate-base", "train"]
-    site.resume(run)
     assert stages(site, run, 1) == ["train", "export", "convert", "evaluate", "convert", "infer"]
     given = {call.stage: as_flags(call.argv) for call in site.calls(run=run)}
     for stage, flags in given.items():
@@ -107,7 +106,7 @@ def test_an_evaluation_without_a_score_fails_a_run_only_if_it_is_all_that_was_as
 
 def test_the_vision_model_resumes_on_mindspeed_mm_with_a_cache_for_each_node(site):
     keys = {"args": {"train-iters": 400, "tensor-model-parallel-size": 1}, "env": fault("train", "crash", step=300)}
-    run = site.run("qwen2.5-vl-32b/mindspeed-sft", "--devices", 4, state="failed", **keys)
+    run = site.run("qwen2.5-vl-32b/mindspeed-sft", "--devices", 4, restart={"when": []}, state="failed", **keys)
     site.resume(run)
     assert (stages(site, run), stages(site, run, 1)) == (["convert", "train", "train"], ["train", "train", "export"])
     caches = set()

@@ -13,6 +13,7 @@ FIRST_START = {"--finetune", "--no-load-optim", "--no-load-rng"}
 TWO_DEVICES = ("--devices", 2)
 CONVERT = ("--only", "convert")
 PREPARE = ("--only", "data,convert")
+ONCE = {"restart": {"when": []}, "state": "failed"}  # a crash that is left for `resume`
 
 
 @pytest.fixture
@@ -111,7 +112,7 @@ def test_a_waiter_can_be_cancelled_and_leaves_the_holder_alone(site):
 
 def test_mindspeed_resumes_from_the_latest_whole_checkpoint(site):
     crash = fault("train", "crash", step=600, node=1, status=7)
-    run = site.run(MINDSPEED, *TWO_DEVICES, "--nodes", 2, env=crash, checkpoints={"keep": 1}, state="failed")
+    run = site.run(MINDSPEED, *TWO_DEVICES, "--nodes", 2, env=crash, checkpoints={"keep": 1}, **ONCE)
     assert run["exit_code"] == 7
     assert checkpoints(run) == ["iter_0000400", "iter_0000600"]  # the tracker never named the second
     site.resume(run)
@@ -132,7 +133,7 @@ def test_verl_resumes_from_the_latest_whole_checkpoint_under_odd_paths(site):
     (site.models / "Qwen/Qwen3-8B").rename(site.models / odd.name)
     site.lab.configure(workdir=str(odd), paths={"models": str(site.models), "datasets": str(site.datasets)})
     name = "第 1 次, 'x' ${y}"
-    run = site.run(VERL, model=odd.name, name=name, env=fault("train", "crash", step=40), state="failed")
+    run = site.run(VERL, model=odd.name, name=name, env=fault("train", "crash", step=40), **ONCE)
     assert (run["exit_code"], checkpoints(run)) == (3, ["global_step_20", "global_step_40"])
     site.resume(run)
     assert [call.seen["start"] for call in site.calls("train", run)] == [0, 20]
