@@ -183,7 +183,7 @@ def test_harmless_change_is_let_through(base, changes):
 def test_any_number_of_nodes_works_or_names_sizes_that_do(base):
     for nodes in (1, 2, 3, 4, 5, 6, 8):
         changes = f"resources.nodes={nodes}"
-        for _ in range(3):  # a layout first, since the batch depends on it
+        for _ in range(3):  # the layout, the batch that depends on it, and the proof
             errors = [each for each in problems(base, changes, levels=["error"]) if each.rule != "memory"]
             mends = [re.search(r"set ((?:\S+=\d+ ?)+)|use \d+, \d+ or \d+ nodes", each.message) for each in errors]
             assert all(mends), errors

@@ -72,8 +72,7 @@ def _ppo(report: Report, config: Config, shape: Shape) -> None:
     copies[ROLLOUT] = copies[ACTOR]  # The actor computes the rollout's log-probabilities.
     if config.switch(ACTOR + "use_kl_loss") or config.switch("algorithm.use_kl_in_reward"):
         own = any(key.startswith(REF) and key.endswith("parallel_size") for key in config.given)
-        same = config.megatron and _layouts_agree(config)
-        copies[REF] = _copies(report, config, shape, REF) if own and not same else copies[ACTOR]
+        copies[REF] = _copies(report, config, shape, REF) if own else copies[ACTOR]
     _rollout(report, config, shape)
     dynamic = config.switch(ACTOR + "use_dynamic_bsz")
     key = ROLLOUT + "log_prob_use_dynamic_bsz"
@@ -93,10 +92,6 @@ def _ppo(report: Report, config: Config, shape: Shape) -> None:
         _global_micro_batch(report, config)
     _batches(report, config, copies, dynamic)
     _critic(report, config)
-
-
-def _layouts_agree(config: Config) -> bool:
-    return verl_fit.layout(config, config.engine(ACTOR)) == verl_fit.layout(config, config.engine(REF))
 
 
 def _copies(report: Report, config: Config, shape: Shape, role: str) -> int:
