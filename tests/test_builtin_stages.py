@@ -156,7 +156,7 @@ def test_verl_resumes_from_the_latest_whole_checkpoint_under_odd_paths(site):
     ],
 )
 def test_status_0_without_the_work_fails_the_run(site, recipe, stage, step, options, complaint):
-    run = site.run(recipe, *TWO_DEVICES, *options, env=fault(stage, "quit", step=step), state="failed")
+    run = site.run(recipe, *TWO_DEVICES, *options, env=fault(stage, "quit", step=step), **ONCE)
     assert run["stage"] == stage
     assert complaint in site.lab.logs(run)
 
