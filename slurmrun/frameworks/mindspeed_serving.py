@@ -38,6 +38,8 @@ def evaluation_args(resolved: Resolved, train: dict[str, Any]) -> dict[str, Any]
     args |= _own_args(resolved, "evaluate")
     tasks = words(args["task"])
     paths = words(args.get("task-data-path") or [f"{task.removesuffix('_ppl')}/test" for task in tasks])
+    if any("://" in path for path in paths):
+        raise resolved.error(("stages", "evaluate", "args", "task-data-path"), "this is not fetched; give a path")
     return args | {"task-data-path": [resolved.locate(path, "datasets") for path in paths]}
 
 

@@ -12,6 +12,7 @@ import msgspec
 from slurmrun.checks.finding import refuse_errors
 from slurmrun.errors import InputError, UnreachableError
 from slurmrun.plan import Plan, make_plan
+from slurmrun.plan.stages import as_before
 from slurmrun.record import FORMAT, Record
 from slurmrun.runs import preflight, tracking
 from slurmrun.runs.archive import NewRun, Progress, pack
@@ -105,8 +106,7 @@ def resume(site: Site, name: str, changes: Job) -> Run:
     plan = make_plan(resolved, changes.only, changes.skip)
     if not changes.only and not changes.skip:
         before = make_plan(resolve_again(stored.recipe, stored.accelerator, Job(), site.cluster)).selected
-        left_out = [name for name in before if name in plan.selected and name not in stored.stages]
-        plan = make_plan(resolved, skip=left_out) if len(left_out) < len(plan.selected) else plan
+        plan = make_plan(resolved, *as_before(plan.stages, stored.stages, before, plan.selected))
     again = NewRun(
         render_script(plan), msgspec.structs.replace(directory.record, plan=stored_plan(plan)), _secrets(plan)
     )
