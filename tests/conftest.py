@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from slurmrun.sandbox import Sandbox, SandboxError, Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A suite started in the background ignores Ctrl-C, and so would every command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Each test has a home of its own, and they share one download.
 os.environ.setdefault("SLURMRUN_SANDBOX_PACKAGES", str(home.cache_dir() / "packages"))
 

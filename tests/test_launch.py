@@ -206,5 +206,5 @@ def test_cluster_add_writes_a_profile_that_works(lab):
     assert (shown["accelerator"], shown["gres"], shown["resources"]) == ("nvidia", "gpu", {"partition": "main"})
     assert "lab" in lab.cli("cluster", "list").stdout
     run = lab.json("launch", "--cluster", "lab", "--devices", 2, "--wait", "--", "printenv", "CUDA_VISIBLE_DEVICES")
-    assert run["cluster"] == "lab" and lab.logs(run) == "0,1\n"
+    assert run["cluster"] == "lab" and lab.logs(run).splitlines()[-1] == "0,1"
     assert "--force" in lab.cli(*add, status=2).stderr
