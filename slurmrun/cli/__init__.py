@@ -26,6 +26,10 @@ _COMMANDS = {
     "resume": "launch",
     "fetch": "manage",
     "rm": "manage",
+    "metrics": "metrics",
+    "queue": "queue",
+    "nodes": "queue",
+    "dashboard": "dashboard",
     "cluster": "cluster",
     "sandbox": "sandbox",
 }
