@@ -1,5 +1,6 @@
 """A throw-away sandbox for a benchmark."""
 
+import runpy
 import shutil
 import subprocess
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import environ
 from pathlib import Path
+from typing import Any
 
 from slurmrun.sandbox import Sandbox, Settings
 
@@ -22,6 +24,17 @@ def sandbox(settings: Settings) -> Iterator[Sandbox]:
     finally:
         box.down()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def relayed_profile(box: Sandbox) -> Iterator[tuple[Path, Any]]:
+    """A profile that reaches the sandbox through the tests' relay, which counts the bytes."""
+    relay_class = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/relay.py"))["Relay"]
+    with relay_class(box.ssh_port) as relay:
+        config, profile = box.directory.parent / "ssh_config", box.directory.parent / "relayed.yaml"
+        config.write_text(f"Port {relay.port}\nHostKeyAlias [127.0.0.1]:{box.ssh_port}\n{box.ssh_config.read_text()}")
+        profile.write_text(box.profile.read_text().replace(str(box.ssh_config), str(config)))
+        yield profile, relay
 
 
 def slurm(box: Sandbox, *argv: str) -> str:

@@ -11,10 +11,15 @@ if TYPE_CHECKING:
     from slurmrun.authoring import init_recipe, json_schema
     from slurmrun.checks.finding import Finding
     from slurmrun.client import Client
+    from slurmrun.metrics.export import metrics_csv, metrics_prometheus, plot_metrics
+    from slurmrun.metrics.model import Metrics
     from slurmrun.offline import check, recipes, render, resolve_recipe
     from slurmrun.profiles import add_cluster, clusters, show_cluster
     from slurmrun.runs.diagnosis import Diagnosis
     from slurmrun.runs.logs import LogLine
+    from slurmrun.runs.nodes import Node
+    from slurmrun.runs.places import Place
+    from slurmrun.runs.queue import QueueEntry
     from slurmrun.runs.run import Attempt, Run
     from slurmrun.sandbox import Sandbox
     from slurmrun.spec.job import Job
@@ -23,6 +28,11 @@ _HOMES = {
     "client": ("Client",),
     "authoring": ("init_recipe", "json_schema"),
     "checks.finding": ("Finding",),
+    "metrics.export": ("metrics_csv", "metrics_prometheus", "plot_metrics"),
+    "metrics.model": ("Metrics",),
+    "runs.nodes": ("Node",),
+    "runs.places": ("Place",),
+    "runs.queue": ("QueueEntry",),
     "offline": ("check", "recipes", "render", "resolve_recipe"),
     "profiles": ("add_cluster", "clusters", "show_cluster"),
     "runs.logs": ("LogLine",),
@@ -40,6 +50,10 @@ __all__ = [
     "InputError",
     "Job",
     "LogLine",
+    "Metrics",
+    "Node",
+    "Place",
+    "QueueEntry",
     "RefusedError",
     "Run",
     "Sandbox",
@@ -51,6 +65,9 @@ __all__ = [
     "clusters",
     "init_recipe",
     "json_schema",
+    "metrics_csv",
+    "metrics_prometheus",
+    "plot_metrics",
     "recipes",
     "render",
     "resolve_recipe",

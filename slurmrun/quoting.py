@@ -46,3 +46,13 @@ def hydra(text: str) -> str:
 def hydra_literal(text: str) -> str:
     """Text in which OmegaConf sees no interpolation."""
     return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", text)
+
+
+def spreadsheet(text: str) -> str:
+    """A CSV cell that a spreadsheet shows, and does not compute."""
+    return f"'{text}" if re.match(r"\s*[=+@-]|[\t\r]", text) else text
+
+
+def prometheus(text: str) -> str:
+    """A label's value."""
+    return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'

@@ -76,7 +76,7 @@ def _runtime_files(plan: Plan) -> list[str]:
         *(["containers/common", f"containers/{plan.container}"] if plan.container != "none" else []),
         *(["shared"] if has_shared else []),
         *(["lock"] if has_shared or plan.container != "none" else []),
-        *("inside", "node", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
+        *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
         *(name for each in plan.additions for name in each.runtime),
         "terminal",
         "common",

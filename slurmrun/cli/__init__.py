@@ -19,7 +19,7 @@ _COMMANDS = {
     "launch": "launch",
     "status": "track",
     "wait": "track",
-    "logs": "track",
+    "logs": "logs",
     "why": "track",
     "shell": "shell",
     "cancel": "manage",

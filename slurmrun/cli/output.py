@@ -71,7 +71,12 @@ def print_runs(runs: "Sequence[Run]", as_json: bool) -> None:
     if as_json:
         print_json([run.to_dict() for run in runs])
     elif runs:
-        click.echo(table(("ID", "NAME", "JOB", "STATE", "STAGE", "SIZE", "TIME", "CAUSE", "NOTE"), map(_row, runs)))
+        click.echo(
+            table(
+                ("ID", "NAME", "JOB", "STATE", "STAGE", "STEP", "SIZE", "TIME", "LEFT", "CAUSE", "NOTE"),
+                map(_row, runs),
+            )
+        )
     else:
         note("no runs")
 
@@ -81,7 +86,12 @@ def _row(run: "Run") -> tuple[Any, ...]:
     elapsed = None
     if run.started and (run.ended or run.is_live):
         elapsed = brief_time(max(0.0, (_epoch(run.ended) if run.ended else time.time()) - _epoch(run.started)))
-    return run.id, run.name, run.job_id, run.state, run.stage, size, elapsed, run.cause, run.reason
+    steps, left = steps_text(run.step, run.total_steps), run.time_left_s and brief_time(run.time_left_s)
+    return run.id, run.name, run.job_id, run.state, run.stage, steps, size, elapsed, left or None, run.cause, run.reason
+
+
+def steps_text(step: int | None, total: int | None) -> str | None:
+    return None if step is None else f"{step}/{total}" if total else str(step)
 
 
 def history_text(run: "Run") -> str:

@@ -1,16 +1,17 @@
-import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
 
 from slurmrun.cli import options, output
-from slurmrun.errors import SlurmrunError
+from slurmrun.errors import SlurmrunError, UnreachableError
 
 if TYPE_CHECKING:
     from slurmrun import Client, Run
+
+_WATCH_SECONDS = 5
 
 
 def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
@@ -26,9 +27,12 @@ def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option("--all", "every", is_flag=True, help="Every run, however old.")
 @options.filters
+@click.option("--watch", "-w", is_flag=True, help="Refresh every 5 seconds, until the runs named have ended.")
 @options.cluster
 @options.as_json
-def status(runs: list[str], every: bool, wanted: dict[str, Any], cluster: str | None, as_json: bool) -> None:
+def status(
+    runs: list[str], every: bool, wanted: dict[str, Any], watch: bool, cluster: str | None, as_json: bool
+) -> None:
     """Show the active and recent runs, or those named.
 
     RUN is an id, its unique beginning, `last`, or a Slurm job id.
@@ -38,8 +42,23 @@ def status(runs: list[str], every: bool, wanted: dict[str, Any], cluster: str | 
     """
     with output.connected(cluster) as client:
         found = client.status(*runs, all=every, **wanted)
+        while True:
+            if watch and not as_json:
+                click.clear()
+            _print_status(found, bool(runs), as_json)
+            if not watch or (runs and not any(run.is_live for run in found)):
+                return
+            time.sleep(_WATCH_SECONDS)
+            try:
+                found = client.status(*runs, all=every, **wanted)
+            except UnreachableError as error:
+                output.note(f"this is stale: {error}")
+                time.sleep(_WATCH_SECONDS)
+
+
+def _print_status(found: "Sequence[Run]", in_detail: bool, as_json: bool) -> None:
     output.print_runs(found, as_json)
-    for run in found if runs and not as_json else ():
+    for run in found if in_detail and not as_json else ():
         if run.history:
             click.echo(f"\n{output.history_text(run)}")
         if run.scores:
@@ -79,36 +98,3 @@ def wait(runs: list[str], timeout: int | None, cluster: str | None, as_json: boo
         ended = client.wait(*runs, timeout=timeout)
         output.print_runs(ended, as_json)
         exit_unless_succeeded(client, ended)
-
-
-@click.command()
-@click.argument("run")
-@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
-@click.option("--tail", "-n", type=click.IntRange(0), metavar="N", help="Only the last N lines of each node.")
-@click.option("--node", metavar="RANK|NAME", help="Only this node.")
-@click.option("--attempt", type=click.IntRange(0), metavar="N", help="This attempt, from 0. Default: the latest.")
-@click.option("--stage", metavar="STAGE", help="Only this stage.")
-@options.cluster
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each line.")
-def logs(
-    run: str,
-    follow: bool,
-    tail: int | None,
-    node: str | None,
-    attempt: int | None,
-    stage: str | None,
-    cluster: str | None,
-    as_json: bool,
-) -> None:
-    """Print a run's output. What the batch script and Slurm say goes to standard error.
-
-    \b
-    slurmrun logs last --follow --tail 20
-    """
-    with output.connected(cluster) as client:
-        lines = client.logs(run, follow=follow, tail=tail, node=node, attempt=attempt, stage=stage)
-        if as_json:
-            for line in lines:
-                click.echo(json.dumps(msgspec.structs.asdict(line), ensure_ascii=False))
-        else:
-            output.print_logs(lines, label_nodes=node is None, flush=follow)

@@ -15,6 +15,7 @@ from slurmrun.plan.storage import transfers
 from slurmrun.plan.supervision import supervise
 from slurmrun.spec.resolve import Resolved
 from slurmrun.spec.schema import Accelerator, Container, Profile, Recipe
+from slurmrun.spec.units import seconds
 
 
 class Plan(Struct, frozen=True):
@@ -55,6 +56,8 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     allocation = allocate(resolved, whole_nodes=workload.uses_ray and (container == "none" or not train.image))
     name = recipe.name or "job"
     additions = [supervise(resolved, workload, allocation), transfers(resolved)]
+    if recipe.sample_every:
+        additions.append(Addition(settings={"sample_every": max(1, seconds(recipe.sample_every))}))
     plan = Plan(
         name=name,
         slug=_slug(name),

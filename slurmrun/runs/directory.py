@@ -32,6 +32,7 @@ class Directory(msgspec.Struct):
     events: list[dict[str, Any]]
     cancelled: bool
     scores: dict[str, dict[str, float]]
+    step_lines: list[str]
 
 
 class Report(msgspec.Struct):
@@ -68,7 +69,9 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
     while f"submission.{len(submissions)}" in files:
         submissions.append(_submission(files, len(submissions)))
     scores = {kind: _scores(files[f"score.{kind}"]) for kind in ("base", "trained") if f"score.{kind}" in files}
-    return Directory(run_id, path, record, submissions, _json_lines(files["events"]), "cancelled" in files, scores)
+    return Directory(
+        run_id, path, record, submissions, _json_lines(files["events"]), "cancelled" in files, scores, files["progress"]
+    )
 
 
 def _scores(lines: list[str]) -> dict[str, float]:

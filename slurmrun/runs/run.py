@@ -52,6 +52,10 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     started: str | None
     ended: str | None
     cause: str | None  # in a word, why it did not succeed
+    stages: list[str]
+    step: int | None  # of a live run, or of one that was asked for by name
+    total_steps: int | None
+    time_left_s: int | None
     scores: dict[str, dict[str, float]]  # of the evaluate stage, under `base` and `trained`
     history: list[Attempt]
     time_lost_s: int

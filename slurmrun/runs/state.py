@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
+from slurmrun.metrics.progress import progress
 from slurmrun.runs.directory import Directory, Report
 from slurmrun.runs.history import history, training_share
 from slurmrun.runs.run import Run, State, timestamp
@@ -37,6 +38,9 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
     slurm = job or submission.ending
     started = starts[0]["t"] if starts else job.started if job and verdict.state == "running" else None
     attempts = history(directory.events, verdict.ended or report.now, verdict.state)
+    stage = _last(directory.events, "stage").get("name")
+    is_training = verdict.state == "running" and stage == "train"
+    done = progress(directory.step_lines, directory.events, report.now if is_training else None)
     return Run(
         id=directory.id,
         name=plan.name,
@@ -47,7 +51,7 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
         slurm_state=slurm.state or None if slurm and slurm.job_id else None,
         reason=verdict.reason,
         exit_code=verdict.exit_code,
-        stage=_last(directory.events, "stage").get("name"),
+        stage=stage,
         attempt=int(starts[-1]["attempt"]) if starts else 0,
         nodes=plan.nodes,
         node_list=_last(directory.events, "nodes").get("names", "").split(),
@@ -59,6 +63,10 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
         started=timestamp(started),
         ended=timestamp(verdict.ended),
         cause=_cause(directory, verdict.state, slurm),
+        stages=plan.stages,
+        step=done.step,
+        total_steps=done.total_steps,
+        time_left_s=done.time_left_s,
         scores=directory.scores,
         history=attempts,
         time_lost_s=sum(each.lost_s for each in attempts),

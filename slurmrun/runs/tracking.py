@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from slurmrun.errors import InputError, UnreachableError, WaitTimeoutError
+from slurmrun.metrics.lines import BAR_ERE, STEP_ERE
 from slurmrun.runs.directory import Directory, Report, parse_report
 from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site, log
@@ -16,7 +17,9 @@ _LONGEST_PAUSE = 30.0
 
 
 def ask(site: Site, names: Sequence[str] = (), *, every: bool = False, pause: float = 0) -> Report:
-    report = parse_report(site.call("status", names, all=every, pause=round(pause * 10)))
+    report = parse_report(
+        site.call("status", names, all=every, pause=round(pause * 10), progress_ere=f"{STEP_ERE}|{BAR_ERE}")
+    )
     if names and not report.directories:
         raise InputError(f"{', '.join(names)} cannot be read")
     return report

@@ -118,6 +118,7 @@ class Recipe(Section, frozen=True):
     output: ClusterPath | None = None
     upload: Bucket | None = None
     visibility: Literal["private", "group"] = "private"
+    sample_every: Duration | None = None
     modelarts: bool = False
     image: Image | None = None
     resources: Resources = Resources()

@@ -18,6 +18,9 @@ node::main() {
         probes::count_io &
         sr_io_counter=$!
     fi
+    samples::record </dev/null >/dev/null 2>&1 &
+    sr_sampler=$!
+    disown
     node::watch "$child" 2>/dev/null
     status=$?
     if [[ $sr_stopping ]] && ((status == 0)); then status=143; fi
@@ -50,6 +53,8 @@ node::leave() {
     local -r status=$?
     if ((status)); then sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $status"; fi
     if [[ $sr_io_counter ]]; then kill "$sr_io_counter" 2>/dev/null; fi
+    # shellcheck disable=SC2046  # With the tool that it may be waiting for.
+    if [[ $sr_sampler ]]; then kill -KILL $(sr::with_descendants "$sr_sampler") 2>/dev/null; fi
     node::kill_all
     sr::hook ray::remove_files
     if [[ $sr_image ]]; then sr::hook container::leave; fi

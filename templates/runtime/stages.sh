@@ -57,11 +57,11 @@ stages::run_own() {
 stages::step() {
     local count=1 status log=$sr_logs/$sr_stage
     if [[ $sr_all_nodes ]]; then count=$SLURM_JOB_NUM_NODES; fi
-    sr::event stage name "$sr_stage"
+    sr_checkpoint=$(checkpoints::latest) sr_image_file=''
+    sr::event stage name "$sr_stage" checkpoint "$sr_checkpoint"
     sr::log "stage $sr_stage"
     echo "$sr_stage" >>"$sr_logs/stages"
     : >"$sr_notes/$sr_stage.board"
-    sr_checkpoint=$(checkpoints::latest) sr_image_file=''
     if [[ $sr_image ]]; then container::find_image || return; fi
     [[ -z $sr_stopping ]] || return
     sr::role_command node

@@ -90,6 +90,28 @@ settle_ended_runs() {
 
 keep_ending() { echo "$2" >"$runs/$1.$$" && mv -f -- "$runs/$1.$$" "$runs/$1" && rm -f -- "$workdir/active/${1%%/*}"; }
 
+# The last step lines of the live runs among those selected, or of the few that were asked for by name. Trainers
+# print on the first node or the last.
+last_steps() {
+    local id attempt nodes logs=()
+    for id in "${selected[@]}"; do
+        [[ -e $workdir/active/$id || $named ]] || continue
+        attempt=0 nodes=()
+        while [[ -d $id/logs/attempt-$((attempt + 1)) ]]; do attempt=$((attempt + 1)); done
+        while ((attempt > 0)) && [[ ! -s $id/logs/attempt-$attempt/train.0.log ]]; do attempt=$((attempt - 1)); done
+        mapfile -t nodes 2>/dev/null <"$id/logs/attempt-$attempt/nodes"
+        for attempt in "$id/logs/attempt-$attempt/train."{0,$((${#nodes[@]} - 1))}.log; do
+            if [[ -s $attempt ]]; then logs+=("$attempt"); fi
+        done
+    done
+    ((${#logs[@]})) || return 0
+    tail -v -c 65536 -- "${logs[@]}" | tr '\r' '\n' | LC_ALL=C grep -aE -e '^==> [^ ]*log <==$' -e "${progress_ere:-^$}" | awk '
+        function flush(i) { for (i = count > 3 ? count - 2 : 1; i <= count; i++) print id "/progress:" kept[i % 3]; count = 0 }
+        /^==> [^ ]*log <==$/ { flush(); id = $2; sub("/.*", "", id); next }
+        { kept[++count % 3] = $0 }
+        END { flush() }'
+}
+
 report() {
     local id
     {
@@ -97,6 +119,7 @@ report() {
         cd -- "$runs" 2>/dev/null && for id in "${selected[@]}"; do
             printf '%s\0' "$id"/run.json "$id"/state/{events,cancelled,submission.*,claim.*,ending.*,score.base,score.trained}
         done | xargs -0r grep -aHs ''
+        last_steps
     } | gzip -1
 }
 
@@ -111,6 +134,7 @@ await_change() {
 }
 
 status() {
+    local -r named=$1
     await_change "$@"
     need_queue
     settle_ended_runs

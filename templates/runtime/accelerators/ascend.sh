@@ -61,6 +61,26 @@ accelerator::check() {
         { health = "" }'
 }
 
+# INDEX,UTILISATION,USED,TOTAL,TEMPERATURE,POWER,ERRORS; for each of the job's devices. Columns move between drivers,
+# and memory is the last "used / total" of a chip's second row.
+accelerator::sample() {
+    local ids
+    read -ra ids <<<"$sr_device_ids"
+    PATH=$PATH:/usr/local/bin:/usr/local/sbin timeout -k 1 8 npu-smi info | awk -F '|' -v ours=",${ids[sr_rank]#-}," '
+        function number(text) { return text ~ /^[0-9.]+$/ ? text : "" }
+        /Process id/ { exit }
+        $3 ~ /^ *[A-Za-z]+ *$/ && split($2, word, " ") > 1 && word[1] ~ /^[0-9]+$/ {
+            id = word[1]; unwell = $3 !~ /OK/; split($4, top, " "); next
+        }
+        id != "" && NF > 4 {
+            if (split($2, word, " ") > 1) id = word[2]
+            gsub("/", " ", $4); last = split($4, low, " ")
+            if (ours == ",," || index(ours, "," id ","))
+                printf "%s,%s,%s,%s,%s,%s,%d;", id, number(low[1]), number(low[last - 1]), number(low[last]), number(top[2]), number(top[1]), unwell
+            id = ""
+        }'
+}
+
 # The driver only: all of /usr/local/Ascend would hide the image's CANN.
 accelerator::container_settings() {
     local path

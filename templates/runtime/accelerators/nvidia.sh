@@ -19,4 +19,13 @@ accelerator::check() {
             $2 ~ /^[1-9][0-9]*$/ { print "-", "GPU " $1 " has " $2 " uncorrected ECC errors" }'
 }
 
+# INDEX,UTILISATION,USED,TOTAL,TEMPERATURE,POWER,ERRORS; for each of the job's devices. What is no number is left out.
+accelerator::sample() {
+    local -r fields=index,uuid,name,utilization.gpu,memory.used,memory.total,temperature.gpu,power.draw
+    timeout -k 1 8 nvidia-smi --query-gpu="$fields,ecc.errors.uncorrected.volatile.total" --format=csv,noheader,nounits |
+        awk -F ', ' -v ours=",$CUDA_VISIBLE_DEVICES," '
+            NF < 9 || $1 !~ /^[0-9]+$/ || (ours != ",," && !index(ours, "," $1 ",") && !index(ours, "," $2 ",")) { next }
+            { printf "%s", $1; for (i = NF - 5; i <= NF; i++) printf ",%s", $i ~ /^[0-9.]+$/ ? $i : ""; printf ";" }'
+}
+
 accelerator::container_settings() { sr_wants_gpus=yes; }

@@ -1,0 +1,29 @@
+"""How far a run is, from the last step lines of its logs."""
+
+from typing import Any, NamedTuple
+
+from slurmrun.metrics.lines import Series, step_seconds
+
+
+class Progress(NamedTuple):
+    step: int | None = None
+    total_steps: int | None = None
+    time_left_s: int | None = None
+
+
+def progress(lines: list[str], events: list[dict[str, Any]], now: int | None) -> Progress:
+    """`now` is None unless the run is training."""
+    series = Series()
+    for line in lines:
+        series.read(line)
+    step = max([*series.steps, *([] if series.bar_step is None else [series.bar_step])], default=None)
+    if step is None or not series.total or now is None:
+        return Progress(step, series.total)
+    seconds = step_seconds(series.steps.values())
+    began = next((event for event in reversed(events) if event["event"] == "stage"), None)
+    if seconds is None and series.bar_left is not None:
+        return Progress(step, series.total, series.bar_left)
+    if seconds is None and began and step > (first := int(began.get("checkpoint") or 0)):
+        seconds = max(0, now - began["t"]) / (step - first)
+    left = None if seconds is None else round(min(max(0, series.total - step) * seconds, 1e9))
+    return Progress(step, series.total, left)
