@@ -19,6 +19,10 @@ from slurmrun.spec.job import Job
 
 if TYPE_CHECKING:
     from slurmrun.checks.finding import Finding
+    from slurmrun.metrics.model import Metrics
+    from slurmrun.runs.nodes import Node
+    from slurmrun.runs.places import Place
+    from slurmrun.runs.queue import QueueEntry
 
 _CANCEL_PATIENCE = 15
 
@@ -134,14 +138,63 @@ class Client:
         node: str | int | None = None,
         attempt: int | None = None,
         stage: str | None = None,
+        grep: str | None = None,
     ) -> Iterator[LogLine]:
-        """The latest attempt's output, by stage and then by node. `tail` counts lines for each node."""
+        """The latest attempt's output, by stage and then by node. `tail` counts lines for each node.
+
+        With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
+        """
         if isinstance(run, Run) and follow:
             found = tracking.persistently(lambda: tracking.one(self._site, run.id), None)
         else:
             found = tracking.one(self._site, reference(run))
-        selection = Selection(attempt, None if node is None else str(node), stage, tail)
+        selection = Selection(attempt, None if node is None else str(node), stage, tail, grep)
         return read_logs(self._site, *found, selection, follow)
+
+    def slurm_logs(self, run: RunName, *, grep: str | None = None, tail: int | None = None) -> Iterator[str]:
+        """The daemons' lines about the run's jobs, as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""
+        from slurmrun.runs.slurm_logs import read_slurm_logs
+
+        return read_slurm_logs(self._site, *tracking.one(self._site, reference(run)), grep, tail)
+
+    def script(self, run: RunName) -> str:
+        """The run's job.sbatch."""
+        return self._site.call("job_script", [reference(run)]).decode(errors="replace")
+
+    def metrics(self, *runs: RunName) -> "list[Metrics]":
+        """Each run's steps, as one series across its restarts, and its devices' samples."""
+        from slurmrun.metrics.collect import collect
+
+        return collect(self._site, _references(runs, required=True))
+
+    def queue(
+        self,
+        *,
+        finished: bool = False,
+        user: str | None = None,
+        partition: str | None = None,
+        states: Collection[str] = (),
+        name: str | None = None,
+    ) -> "list[QueueEntry]":
+        """Everyone's jobs; with `finished`, also those that have ended and that Slurm still knows.
+
+        `states` are Slurm's, such as `pending` or `PD`, and `name` is a shell pattern.
+        """
+        from slurmrun.runs.queue import list_queue
+
+        return list_queue(self._site, finished, user, partition, states, name)
+
+    def nodes(self, *names: str, health: bool = False) -> "list[Node]":
+        """All nodes, or those named. `health` probes each, with a short job or inside a running job of the user's."""
+        from slurmrun.runs.nodes import list_nodes
+
+        return list_nodes(self._site, names, health)
+
+    def storage(self) -> "list[Place]":
+        """The profile's workdir and paths, with their free space."""
+        from slurmrun.runs.places import list_places
+
+        return list_places(self._site)
 
     def why(self, run: RunName) -> Diagnosis:
         """The first real cause of a run's failure, or of its latest restart; or why it has not started."""

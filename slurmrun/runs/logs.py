@@ -13,7 +13,7 @@ from slurmrun.runs.reader import as_file
 from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site, log
 from slurmrun.spec.reader import suggest
-from slurmrun.transport import LoginRefusedError
+from slurmrun.transport import LoginRefusedError, Stream
 
 _LONGEST_LINE = 1 << 20
 _PATH = re.compile(r"attempt-([0-9]+)/(.+)\.([0-9]+)\.log")
@@ -35,6 +35,7 @@ class Selection(Struct, frozen=True):
     node: str | None = None
     stage: str | None = None
     tail: int | None = None
+    grep: str | None = None
 
 
 def read_logs(site: Site, run: Run, directory: Directory, selection: Selection, follow: bool) -> Iterator[LogLine]:
@@ -67,7 +68,14 @@ def read_logs(site: Site, run: Run, directory: Directory, selection: Selection, 
     yield from reader.rest()
 
 
+def check_pattern(pattern: str | None) -> None:
+    """Its syntax is for the cluster's grep to judge."""
+    if pattern and re.search("[\0\ud800-\udfff]", pattern):
+        raise InputError("--grep: a pattern must be UTF-8 text with no NUL")
+
+
 def _check(run: Run, directory: Directory, selection: Selection) -> None:
+    check_pattern(selection.grep)
     if selection.attempt is not None and not 0 <= selection.attempt <= run.attempt:
         raise InputError(f"--attempt {selection.attempt}: the attempts of {run.id} go from 0 to {run.attempt}")
     stages = [*directory.record.plan.stages, *(each["name"] for each in directory.events if each["event"] == "stage")]
@@ -96,23 +104,38 @@ class _LogReader:
             node=self.selection.node,
             stage=self.selection.stage,
             tail=self.tail,
+            pattern=self.selection.grep,
             offsets=self.offsets,
             seconds=seconds,
         ) as stream:
-            source = as_file(stream)
-            while header := source.readline().decode():
-                path, node, offset, length = header.split()
-                self.offsets[path], left = int(offset), int(length)
-                if left:
-                    self.tail = None
-                while left and (chunk := source.read1(min(left, 1 << 18))):
-                    left -= len(chunk)
-                    self.offsets[path] += len(chunk)
-                    yield from self._lines(path, node, chunk)
-                if not seconds:
-                    yield from self.rest()
+            yield from self._matches(stream) if self.selection.grep else self._everything(stream, seconds)
         self.tail = None
         self.site.finish(stream)
+
+    def _everything(self, stream: Stream, seconds: int) -> Iterator[LogLine]:
+        source = as_file(stream)
+        while header := source.readline().decode():
+            path, node, offset, length = header.split()
+            self.offsets[path], left = int(offset), int(length)
+            if left:
+                self.tail = None
+            while left and (chunk := source.read1(min(left, 1 << 18))):
+                left -= len(chunk)
+                self.offsets[path] += len(chunk)
+                yield from self._lines(path, node, chunk)
+            if not seconds:
+                yield from self.rest()
+
+    def _matches(self, stream: Stream) -> Iterator[LogLine]:
+        path, node, start = "", "", 0
+        for line in as_file(stream):
+            if line[:1].isdigit():
+                distance, _, text = line.partition(b":")
+                self.offsets[path], self.tail = start + int(distance) + len(text), None
+                yield from self._lines(path, node, text)
+            else:
+                path, node, offset, _length = line.decode().split()
+                self.offsets[path] = start = int(offset)
 
     def rest(self) -> Iterator[LogLine]:
         """Last lines that have no newline."""

@@ -31,6 +31,9 @@ _FILES = {
     "find_step": ("terminal",),
     "attach": ("terminal",),
     "relay": ("terminal",),
+    "logs": ("search", "logs"),
+    "slurm_logs": ("search", "slurm_logs"),
+    "job_script": ("select", "job_script"),
     "why": ("diagnose", "why"),
 }
 

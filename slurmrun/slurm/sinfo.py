@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from slurmrun.slurm.fields import format_option, gres_counts, records
 
-_COLUMNS = ("NodeList", "Partition", "CPUs", "Memory", "Gres", "Time", "StateLong", "GresUsed")
+_COLUMNS = ("NodeList", "Partition", "CPUs", "Memory", "Gres", "Time", "StateLong", "GresUsed", "Reason")
 FORMAT = format_option(_COLUMNS)
 
 
@@ -23,6 +23,7 @@ class PartitionNode(Struct, frozen=True):
     state: str
     gres_used: dict[str, int]
     gres_types: list[str]
+    reason: str | None = None
 
     @property
     def is_idle(self) -> bool:
@@ -46,7 +47,8 @@ def parse_nodes(text: str) -> list[PartitionNode]:
             state,
             gres_counts(used),
             re.findall(r"([^:,()]+:[^:,()]+):[0-9]", re.sub(r"\([^)]*\)", "", gres)),
+            None if reason in ("", "none") else reason,
         )
-        for name, partition, cpus, memory, gres, time, state, used in records(text, len(_COLUMNS))
+        for name, partition, cpus, memory, gres, time, state, used, reason in records(text, len(_COLUMNS))
         if cpus.isdecimal() and memory.isdecimal()
     ]
