@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 # For grep on the cluster: the lines that are worth sending. A bar is tqdm's, for the steps of training.
-STEP_ERE = r"step:[0-9]+ - |iteration +[0-9]+/ *[0-9]+ \||\{'[a-z_/]+': |(^|[^a-z_])(global_)?step=[0-9]+|Total training steps: "
+STEP_ERE = (
+    r"step:[0-9]+ - |iteration +[0-9]+/ *[0-9]+ \||\{'[a-z_/]+': |(^|[^a-z_])(global_)?step=[0-9]+|"
+    r"Total training steps: "
+)
 BAR_ERE = r"(^ *|Training Progress: +|Epoch [0-9/]+: +)[0-9]+%\|[^|]*\| *[0-9]+/[0-9]+ \["
 
 _NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|NaN|NAN|inf|INF)"

@@ -98,7 +98,7 @@ last_steps() {
         [[ -e $workdir/active/$id || $named ]] || continue
         attempt=0 nodes=()
         while [[ -d $id/logs/attempt-$((attempt + 1)) ]]; do attempt=$((attempt + 1)); done
-        while ((attempt > 0)) && [[ ! -s $id/logs/attempt-$attempt/train.0.log ]]; do attempt=$((attempt - 1)); done
+        while ((attempt > 0)) && [[ ! -e $id/logs/attempt-$attempt/train.0.log ]]; do attempt=$((attempt - 1)); done
         mapfile -t nodes 2>/dev/null <"$id/logs/attempt-$attempt/nodes"
         for attempt in "$id/logs/attempt-$attempt/train."{0,$((${#nodes[@]} - 1))}.log; do
             if [[ -s $attempt ]]; then logs+=("$attempt"); fi
