@@ -1,0 +1,58 @@
+"""Files for the browser to save. A link cannot carry the token, so it carries a ticket that works once."""
+
+import csv
+import io
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+
+from slurmrun import quoting
+
+_TICKET_SECONDS = 60
+
+
+class Downloads:
+    def __init__(self) -> None:
+        self._offers: dict[str, tuple[float, str, Iterator[str]]] = {}
+
+    def offer(self, filename: str, text: Iterable[str]) -> str:
+        for ticket, (expiry, *_) in list(self._offers.items()):
+            if expiry < time.monotonic():
+                self._offers.pop(ticket, None)
+        chunks, ticket = _chunks(text), secrets.token_urlsafe(32)
+        first = next(chunks)  # Now, so that an error reaches the page and not the file.
+        self._offers[ticket] = (time.monotonic() + _TICKET_SECONDS, filename, chain([first], chunks))
+        return f"/download/{ticket}"
+
+    def send(self, request: Request) -> Response:
+        offer = self._offers.pop(request.path_params["ticket"], None)
+        if offer is None or offer[0] < time.monotonic():
+            return PlainTextResponse("This link has been used, or has expired.", 404)
+        headers = {"content-disposition": f'attachment; filename="{offer[1]}"'}
+        return StreamingResponse(offer[2], headers=headers, media_type="application/octet-stream")
+
+
+def table_csv(rows: Sequence[msgspec.Struct], columns: Sequence[str]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    for row in rows:
+        cells = (getattr(row, column) for column in columns)
+        writer.writerow(quoting.spreadsheet(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
+
+
+def _chunks(text: Iterable[str]) -> Iterator[str]:
+    """Each item costs a hop between threads, which is too dear for a line."""
+    held = io.StringIO()
+    for piece in text:
+        held.write(piece)
+        if held.tell() > 1 << 18:
+            yield held.getvalue()
+            held = io.StringIO()
+    yield held.getvalue()

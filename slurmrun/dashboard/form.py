@@ -1,0 +1,74 @@
+"""The New job form, as a `Job`."""
+
+import json
+import re
+import secrets
+from typing import get_args
+
+import msgspec
+
+from slurmrun.errors import InputError
+from slurmrun.spec import catalog
+from slurmrun.spec.job import Job
+from slurmrun.spec.schema import FrameworkName
+
+JOB_TYPES = [name for name in get_args(FrameworkName) if name not in ("verl", "mindspeed-llm")]
+
+
+class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`kind` is a built-in recipe or a job type. `mounts`, `env` and `set` have an item on each line."""
+
+    kind: str
+    id: str = ""
+    name: str = ""
+    command: str = ""
+    code: str = ""
+    image: str = ""
+    nodes: str = ""
+    devices: str = ""
+    time: str = ""
+    mounts: str = ""
+    env: str = ""
+    set: str = ""
+
+    def job(self) -> Job:
+        is_type = self.kind in JOB_TYPES
+        if not is_type and self.kind not in catalog.builtin_names():
+            raise InputError(f"{self.kind!r} is neither a built-in recipe nor a job type")
+        if is_type and not self.command.strip():
+            raise InputError(f"a {self.kind} job needs a command")
+        values = {
+            "command": self.command.strip(),
+            "code": self.code.strip(),
+            "image": self.image.strip(),
+            "mounts": _lines(self.mounts),
+        }
+        values = {key: value for key, value in values.items() if value}
+        for line in _lines(self.env):
+            name, equals, value = line.partition("=")
+            if not equals:
+                raise InputError(f"environment: {line!r} is not NAME=VALUE")
+            values[f"env.{name}"] = value
+        # Quoted, so that a field's text is not read as YAML.
+        settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+        if is_type and "code" not in values:
+            settings.append("code=!unset")  # or the folder that the dashboard was started in would be uploaded
+        return Job(
+            recipe=None if is_type else self.kind,
+            argv=self.command.split() if is_type else (),
+            framework=self.kind if is_type else None,
+            name=self.name or None,
+            nodes=self.nodes.strip() or None,
+            devices=self.devices.strip() or None,
+            time=self.time.strip() or None,
+            set=[*settings, *_lines(self.set)],
+        )
+
+    def new_id(self) -> str:
+        """Chosen at the preflight, so that a launch that is sent twice makes one run."""
+        words = re.findall(r"[a-z0-9]+", (self.name or self.kind).lower())
+        return f"{'-'.join(words)[:40].rstrip('-') or 'run'}-{secrets.token_hex(3)}"
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]

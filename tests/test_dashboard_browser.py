@@ -1,0 +1,182 @@
+"""The dashboard in Chromium, against the sandbox."""
+
+import csv
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from support import needs
+from support.lab import command, until
+
+MARKUP = "<img src=x onerror=alert(1)>"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
+POINTS = "document.querySelector('.plot')?.data?.[0].x.length ?? 0"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    needs.modules("playwright", "plotly", "starlette", "uvicorn")
+    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
+        needs.missing("scripts/isolated, to keep Chromium off the network")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needs.program("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, lab):
+    """visit(route): a new tab, on a dashboard that starts with the first. No tab may meet an error."""
+    context = browser.new_context()
+    context.set_default_timeout(120_000)
+    servers, urls, errors = [], [], []
+
+    def open_tab(route):
+        if not servers:
+            arguments = command("dashboard", "--no-browser")
+            servers.append(subprocess.Popen(arguments, env=lab.env, cwd=lab.folder, stdout=subprocess.PIPE, text=True))
+            urls.append(servers[0].stdout.readline().strip())
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda said: "Content Security Policy" in said.text and errors.append(said.text))
+        page.goto(f"{urls[0]}#/lab/{route}")
+        return page
+
+    yield open_tab
+    context.close()
+    for server in servers:
+        server.terminate()
+        server.communicate()
+    assert not errors
+
+
+def see(page, selector, text):
+    page.locator(selector, has_text=text).first.wait_for()
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return Path(download.value.path()).read_text()
+
+
+def kill_rank(lab, rank):
+    for pid in lab.box.job_processes():
+        with suppress(OSError):
+            if f"RANK={rank}".encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                return os.kill(pid, signal.SIGKILL)
+    pytest.fail(f"rank {rank} is not running")
+
+
+def test_launch_from_the_form_watch_it_learn_and_restart_and_cancel_it(lab, visit):
+    needs.modules("torch", "transformers")
+    page = visit("new")
+    page.get_by_label("Recipe or job type").select_option("qwen3-tiny/torchrun-pretrain")
+    page.get_by_label("Other settings").fill("args.steps=5000\nargs.step-seconds=0.3")
+    assert page.get_by_role("button", name="Launch").is_disabled()
+    click(page, "Preflight")
+    see(page, "pre", "#SBATCH")
+    assert not lab.queue()
+    click(page, "Launch")
+
+    first = until(lambda: page.evaluate(POINTS), 180)
+    until(lambda: page.evaluate(POINTS) > first)
+    kill_rank(lab, 1)
+    see(page, "#attempts td", "killed on")
+    see(page, "h2", "Diagnosis: killed")
+    page.locator("#attempts tbody tr").nth(1).wait_for()
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    click(page, "Cancel")
+    see(page, ".title .badge", "cancelled")
+    see(page, "button:visible", "Resume")
+    assert [run["state"] for run in lab.json("status")] == ["cancelled"]
+
+
+def test_names_and_logs_stay_text(lab, visit):
+    run = lab.launch(f"echo '{MARKUP}'; echo step=1 loss=2; sleep 600", "--name", MARKUP)
+    lab.launch("sleep 600", "--name", "=1+1")
+    page = visit("jobs")
+    for table in ("#runs", "#queue"):
+        see(page, f"{table} td", MARKUP)
+        rows = csv.DictReader(saved(page, page.locator(table).get_by_role("button", name="CSV")).splitlines())
+        assert {row["name"] for row in rows} == {MARKUP, "'=1+1"}
+    assert not page.locator("img").count()
+
+    page.get_by_role("link", name=MARKUP).click()
+    see(page, "h1", MARKUP)
+    page.locator("main").get_by_role("link", name="Logs").click()
+    see(page, ".log", "loss=2")
+    see(page, ".log", MARKUP)
+    assert MARKUP in saved(page, page.get_by_role("button", name="Download")) and not page.locator("img").count()
+    page.get_by_label("Search").fill("loss=[0-9]")
+    page.keyboard.press("Enter")
+    until(lambda: page.locator(".log > div > :last-child").all_inner_texts() == ["step=1 loss=2"])
+
+    # plotly would draw this one as a link.
+    label = '<a href="/x">n1</a>'
+    data = {"panels": {"Power (W)": {label: [[1, 1], [2, None], [3, 2]]}}, "notes": []}
+    page.route("**/api/utilisation?*", lambda route: route.fulfill(json={"data": data, "age_s": 0}))
+    page.goto(page.url.replace(f"logs/{run['id']}", f"monitoring/{run['id']}"))
+    see(page, ".legendtext", label)
+
+
+def test_the_token_leaves_the_address_and_a_stranger_gets_nothing(browser, visit):
+    page = visit("storage")
+    see(page, "td", "workdir")
+    assert "token" not in page.url
+    page.reload()
+    page.get_by_role("link", name="Nodes").click()
+    see(page, ".tile", "4 of 4")
+    stranger = browser.new_page()
+    assert stranger.goto(page.url).status == 401 and not stranger.locator("nav").count()
+    stranger.close()
+
+
+def test_several_tabs_make_one_poll(lab, visit):
+    calls = lab.shared / "calls"
+    calls.touch()
+    calls.chmod(0o666)
+    lab.wrap("squeue", f'date +%s.%N >> {calls}; exec "$real" "$@"')
+    pages = [visit("logs") for _ in range(4)]  # With no runs, this tab asks only for the list of them.
+    for page in pages:
+        see(page, ".empty", "No runs yet")
+    until(lambda: len(calls.read_text().split()) >= 4)
+    # Load can only widen these gaps; tabs that polled for themselves would close them.
+    assert all(later - earlier >= 4 for earlier, later in pairwise(map(float, calls.read_text().split())))
+
+
+def test_data_goes_stale_with_the_link_and_comes_back(lab, visit):
+    lab.run("true", "--name", "before")
+    with lab.relayed() as relay:
+        page = visit("jobs")
+        see(page, "#runs td", "before")
+        relay.refuse()
+        relay.cut()
+        see(page, "#link", "stale")
+        assert page.locator("#stale").is_visible() and "before" in page.locator("#runs").inner_text()
+        relay.refuse(False)
+        lab.launch("true", "--name", "afterwards")
+        see(page, "#runs td", "afterwards")
+        see(page, "#link", "live")
+
+
+def test_five_thousand_jobs_are_paged_sorted_and_filtered(visit):
+    page = visit("storage")
+    same = {"user": "ada", "partition": "main", "slurm_state": "PENDING", "nodes": 1, "elapsed_s": 0}
+    jobs = [{"job_id": str(n), "name": f"job-{n}-x", "priority": -n, **same} for n in range(5000)]
+    page.route("**/api/queue?*", lambda route: route.fulfill(json={"data": jobs, "age_s": 0}))
+    page.get_by_role("link", name="Jobs").click()
+    see(page, ".pager", "1–25 of 5,000")
+    click(page, "Priority")
+    see(page, "#queue tbody tr:first-child", "job-4999-x")
+    page.get_by_label("Filter").fill("ada job-1234-")
+    assert page.locator("#queue tbody tr").count() == 1
