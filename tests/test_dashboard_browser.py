@@ -1,6 +1,7 @@
 """The dashboard in Chromium, against the sandbox."""
 
 import csv
+import json
 import os
 import signal
 import subprocess
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 from support import needs
 from support.lab import command, until
+
+from slurmrun import home
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
@@ -119,7 +122,7 @@ def test_names_and_logs_stay_text(lab, visit):
     assert MARKUP in saved(page, page.get_by_role("button", name="Download")) and not page.locator("img").count()
     page.get_by_label("Search").fill("loss=[0-9]")
     page.keyboard.press("Enter")
-    until(lambda: page.locator(".log > div > :last-child").all_inner_texts() == ["step=1 loss=2"])
+    until(lambda: page.locator(".log").all_inner_texts() == ["step=1 loss=2"])
 
     # plotly would draw this one as a link.
     label = '<a href="/x">n1</a>'
@@ -139,6 +142,20 @@ def test_the_token_leaves_the_address_and_a_stranger_gets_nothing(browser, visit
     stranger = browser.new_page()
     assert stranger.goto(page.url).status == 401 and not stranger.locator("nav").count()
     stranger.close()
+
+
+def test_resume_a_failed_run_and_switch_to_another_cluster(lab, visit):
+    other = home.profile_path("other")
+    other.parent.mkdir(parents=True, exist_ok=True)
+    other.write_text(json.dumps(lab.profile | {"workdir": str(lab.shared / "elsewhere")}))
+    run = lab.run('[ "$SLURMRUN_ATTEMPT" = 1 ]', state="failed")
+    page = visit(f"jobs/{run['id']}")
+    page.get_by_text("Batch script").click()
+    see(page, "details pre", "#SBATCH")
+    click(page, "Resume")
+    see(page, ".title .badge", "succeeded")
+    page.get_by_label("Cluster").select_option("other")
+    see(page, ".empty", "No runs yet")
 
 
 def test_several_tabs_make_one_poll(lab, visit):

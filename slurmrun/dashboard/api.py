@@ -134,9 +134,13 @@ def storage(source: Source, _: Query) -> Reading:
 
 
 def logs(source: Source, query: Query) -> Reading:
-    def last_lines() -> list[tuple[str | None, str]]:
-        lines = _log_lines(source, query, query.tail)
-        return list(deque(((each.node, click.unstyle(each.text[:_LONGEST_LINE])) for each in lines), _MOST_LINES))
+    def last_lines() -> list[tuple[str | None, list[str]]]:
+        by_node: dict[str | None, deque[str]] = {}
+        for line in _log_lines(source, query, query.tail):
+            if line.node not in by_node:
+                by_node[line.node] = deque(maxlen=max(10, _MOST_LINES // (1 if query.node else line.nodes)))
+            by_node[line.node].append(click.unstyle(line.text[:_LONGEST_LINE]))
+        return [(node, list(lines)) for node, lines in by_node.items()]
 
     return source.polls.read(query, last_lines, 3)
 

@@ -46,7 +46,7 @@ class Polls:
 
     def read(self, key: Hashable, ask: Callable[[], Any], every: float) -> Reading:
         with self._lock:
-            poll = self._polls[key] = self._polls.pop(key, None) or _Poll()
+            poll = self._polls[key] = self._polls.pop(key, _Poll())  # to the end: the first is the least recently read
             if len(self._polls) > _KEPT:
                 del self._polls[next(iter(self._polls))]
             if time.time() < self._refusal[0]:

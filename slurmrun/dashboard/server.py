@@ -4,6 +4,7 @@ import html
 import importlib.util
 import os
 import secrets
+import signal
 import socket
 import sys
 import tempfile
@@ -42,6 +43,7 @@ def serve(cluster: str | None, port: int, *, announce: Callable[[str], None], op
         announce(url)
         if open_browser:
             _open(url, Path(private))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the login is closed then too
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

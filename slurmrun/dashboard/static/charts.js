@@ -18,7 +18,7 @@ const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").re
 
 function layout(lines, { time, range }, title) {
   const colour = (name) => getComputedStyle(document.body).getPropertyValue(name);
-  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true };
+  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticks: "outside", ticklen: 4, tickcolor: "transparent" };
   const count = Object.keys(lines).length;
   return {
     margin: { l: 40, r: 10, t: 6, b: 28 },

@@ -32,7 +32,7 @@ export default function launch(page) {
     own,
     field("Name", input("name")),
     field("Image", input("image", "The recipe's or the cluster's")),
-    div("row", field("Nodes", nodes), field("Devices a node", devices), field("Time limit", input("time", "12h"))),
+    div("row", field("Nodes", nodes), field("Devices a node", devices), field("Time limit", input("time", "e.g. 12h"))),
     field("Mounts", area("mounts", "/data:/data:ro")),
     field("Environment", area("env", "NAME=value")),
     field("Other settings, as for --set", area("set", "args.steps=100")),

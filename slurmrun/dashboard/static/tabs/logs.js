@@ -8,7 +8,8 @@ export default function logs(page, id) {
   const tail = select([[200], [1000], [5000]]);
   const grep = h("input", { type: "search", placeholder: "Pattern, then Enter", onchange: watch });
   const follow = h("input", { checked: true, onchange: watch });
-  const output = h("pre", { className: "code log", tabIndex: 0 }, loading());
+  const output = div("stack panes");
+  let shown;
   const selection = () => ({ run: id, node: node.value, attempt: attempt.value, stage: stage.value, grep: grep.value, slurm: source.value });
 
   function watch() {
@@ -17,14 +18,26 @@ export default function logs(page, id) {
     node.disabled = attempt.disabled = stage.disabled = isSlurm;
     follow.disabled = isSlurm || grep.value !== ""; // A search reads the whole log, so it is not repeated.
     fill(output, loading());
+    shown = null;
     page.watch("logs", { ...selection(), tail: tail.value }, show, { once: follow.disabled || !follow.checked });
   }
 
-  function show(lines) {
-    const atEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
-    const rows = lines.map(([name, text]) => h("div", {}, h("span", { className: "origin" }, name ?? "slurm"), h("span", {}, text)));
-    fill(output, rows.length ? rows : empty(grep.value ? "No line matches." : "No output."));
-    if (atEnd) output.scrollTop = output.scrollHeight;
+  // A pane for each node, since their lines have no common order and each has an end to follow.
+  function show(nodes) {
+    const names = JSON.stringify(nodes.map(([name]) => name));
+    if (names !== shown) {
+      const other = source.value === "true" ? "Slurm's daemons" : "The batch script";
+      const panes = nodes.map(([name]) => div("", h("h2", {}, name ?? other), h("pre", { className: "code log", tabIndex: 0 })));
+      fill(output, panes.length ? panes : empty(grep.value ? "No line matches." : "No output."));
+      shown = names;
+    }
+    output.querySelectorAll("pre").forEach((pane, index) => {
+      const text = nodes[index][1].join("\n");
+      if (text === pane.textContent) return;
+      const atEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 40;
+      pane.textContent = text;
+      if (atEnd) pane.scrollTop = pane.scrollHeight;
+    });
   }
 
   const controls = div(

@@ -1,4 +1,4 @@
-import { badge, card, div, fill, heading, meter, muted, tile } from "../dom.js";
+import { badge, card, div, fill, h, heading, meter, muted, tile } from "../dom.js";
 import { searchBox, table } from "../table.js";
 
 const probes = new Map(); // by cluster; a probe costs jobs, so it outlives the page
@@ -16,7 +16,7 @@ export default function nodes(page) {
       { title: "Reason", value: (node) => node.reason, className: "clip" },
       { title: "Health", value: (node) => health(node)?.verdict, show: (node) => health(node) && badge(health(node).verdict) },
       { title: "DCGM", value: (node) => health(node)?.dcgm, className: "clip" },
-      { title: "XID and findings", value: (node) => findings(health(node)).join("\n"), className: "lines" },
+      { title: "XID and findings", value: (node) => findings(health(node)).join("\n"), show: (node) => report(health(node)), className: "lines" },
     ],
     { search, perPage: 50, nothing: "Slurm lists no nodes." },
   );
@@ -32,7 +32,7 @@ export default function nodes(page) {
       tiles,
       tile("Whole nodes free", `${sum("is_free")} of ${rows.length}`),
       tile("Devices free", `${sum("devices_free")} of ${sum("devices_total")}`),
-      tile("Of those, in fragments", fragments.reduce((total, node) => total + node.devices_free, 0)),
+      tile("Free in fragments", fragments.reduce((total, node) => total + node.devices_free, 0)),
       tile("Down or drained", rows.filter((node) => use(node) === "out of service").length),
     );
     list.show(rows);
@@ -56,5 +56,12 @@ function free(node) {
 }
 
 function findings(health) {
-  return health ? [...health.xids.map((xid) => `XID ${xid.code}: ${xid.meaning}`), ...health.devices, ...health.notes] : [];
+  return health ? [...health.xids.map((xid) => `XID ${xid.code}: ${xid.meaning}`), ...health.notes] : [];
+}
+
+function report(health) {
+  if (!health) return null;
+  const summary = h("summary", {}, `${health.devices.length} devices`);
+  const devices = h("details", { open: health.verdict === "faulty" }, summary, health.devices.join("\n"));
+  return [findings(health).join("\n"), health.devices.length > 0 && devices];
 }
