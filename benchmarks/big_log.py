@@ -1,10 +1,12 @@
-"""What `logs --tail` and `metrics` move and hold, over SSH, for a run with a 5 GB log."""
+"""What `logs --tail`, `metrics` and the dashboard move and hold, over SSH, for a run with a 5 GB log."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import click
 from rig import relayed_profile, sandbox
@@ -22,6 +24,22 @@ def append(log: Path, steps: range) -> None:
             file.write(NOISE + f"step:{step} - {pairs}\n".encode())
 
 
+def dashboard_refresh(profile: Path, run_id: str, env: dict[str, str]) -> float:
+    """Ask for a run's curves and logs as its pages do, and return the server's peak memory in MB."""
+    argv = [sys.executable, "-m", "slurmrun", "dashboard", "--no-browser", "--port=0", "--cluster", str(profile)]
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        try:
+            address, _, token = (server.stdout.readline() if server.stdout else "").strip().partition("?token=")
+            for part in ("curves", "logs"):
+                url = f"{address}api/{part}?cluster={profile.stem}&run={run_id}"
+                with urlopen(Request(url, headers={"Authorization": f"Bearer {token}"})) as answer:
+                    if not json.load(answer)["data"]:
+                        raise click.ClickException(f"the dashboard gave no {part}")
+            return int(Path(f"/proc/{server.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        finally:
+            server.terminate()
+
+
 @click.command(help=__doc__)
 @click.option("--gigabytes", default=5.0, show_default=True)
 def main(gigabytes: float) -> None:
@@ -31,10 +49,11 @@ def main(gigabytes: float) -> None:
         append(log, range(steps))
         print(f"a log of {log.stat().st_size / 1e9:.1f} GB, with {steps:,} steps of 20 metrics")
 
+        env = os.environ | {"SLURMRUN_HOME": str(box.directory.parent / "home")}
+
         def measure(label: str, *arguments: str) -> None:
             began, moved = time.monotonic(), relay.bytes_down
             argv = [sys.executable, "-m", "slurmrun", *arguments, run.id, "--cluster", str(profile)]
-            env = os.environ | {"SLURMRUN_HOME": str(box.directory.parent / "home")}
             process = subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
@@ -46,6 +65,12 @@ def main(gigabytes: float) -> None:
         measure("metrics, the first time", "metrics")
         append(log, range(steps, steps + 10))
         measure("metrics, after 10 more steps", "metrics")
+        append(log, range(steps + 10, steps + 20))
+        moved = relay.bytes_down
+        memory = dashboard_refresh(profile, run.id, env)
+        print(
+            f"the dashboard's curves and logs, after 10 more: {(relay.bytes_down - moved) / 1e3:,.0f} kB, {memory:.0f} MB"
+        )
 
 
 if __name__ == "__main__":

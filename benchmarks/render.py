@@ -1,4 +1,4 @@
-"""Time `slurmrun render` against importing the two libraries that it cannot do without."""
+"""Time `slurmrun render` against importing the libraries that it cannot do without, and `check --offline`."""
 
 import os
 import statistics
@@ -24,16 +24,18 @@ def milliseconds(argv: list[str], env: dict[str, str]) -> float:
 @click.option("--rounds", default=31, show_default=True, type=click.IntRange(1))
 def main(recipe: str, rounds: int) -> None:
     render = [str(Path(sys.executable).with_name("slurmrun")), "render", "--recipe", recipe]
+    check = [render[0], "check", "--offline", *render[2:]]
     with tempfile.TemporaryDirectory() as home:
         env = {name: value for name, value in os.environ.items() if not name.startswith("SLURMRUN_")}
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         env["SLURMRUN_HOME"] = home
         # In turns, so that a change in load meets both. The first round fills the caches, and is dropped.
-        pairs = [(milliseconds(BASELINE, env), milliseconds(render, env)) for _ in range(rounds + 1)][1:]
-    baseline, rendering = map(statistics.median, zip(*pairs, strict=True))
+        times = [[milliseconds(argv, env) for argv in (BASELINE, render, check)] for _ in range(rounds + 1)][1:]
+    baseline, rendering, checking = map(statistics.median, zip(*times, strict=True))
     print(f"{baseline:6.1f} ms  python -c 'import click, jinja2'")
     print(f"{rendering:6.1f} ms  slurmrun render --recipe {recipe}")
     print(f"{rendering / baseline:6.2f} x   the ratio of the medians of {rounds} rounds")
+    print(f"{checking:6.1f} ms  slurmrun check --offline, {checking / rendering:.2f} x render")
 
 
 if __name__ == "__main__":
