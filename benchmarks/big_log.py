@@ -68,9 +68,7 @@ def main(gigabytes: float) -> None:
         append(log, range(steps + 10, steps + 20))
         moved = relay.bytes_down
         memory = dashboard_refresh(profile, run.id, env)
-        print(
-            f"the dashboard's curves and logs, after 10 more: {(relay.bytes_down - moved) / 1e3:,.0f} kB, {memory:.0f} MB"
-        )
+        print(f"the dashboard, after 10 more: {(relay.bytes_down - moved) / 1e3:,.0f} kB, {memory:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -200,11 +200,19 @@ def test_a_standby_job_takes_over_from_a_first_node_where_requeue_is_forbidden(o
     run = lab.launch(command, "--nodes", 2, restart={"when": ["node"]}, secrets=["T"], environ={"T": "kept"})
     lab.await_log(run, "up")
     follower = lab.launch("true", "--after", run["id"])
+    standby = Path(run["dir"], "state/standby.0").read_text().strip()
+    lab.slurm("scontrol", "hold", standby)
     lab.box.kill_node("n1")
     lab.slurm("scontrol", "update", "NodeName=n1", "State=DOWN", "Reason=test")
+    until(lambda: run["job_id"] not in lab.queue())
+    assert (lab.status(run)["state"], lab.status(run)["job_id"]) == ("pending", standby)
+    lab.slurm("scontrol", "release", standby)
     ended = lab.wait(run)
     assert causes(ended) == ["node-failure", None] and len(ended["job_ids"]) == 2 and "up kept" in lab.logs(run)
     lab.wait(follower)
+    for name in ("submission.1", "claim.1"):  # as a listing taken just before the takeover would have it
+        Path(run["dir"], "state", name).unlink()
+    assert (lab.status(run)["state"], lab.status(run)["job_id"]) == ("succeeded", standby)
 
 
 def test_a_preemption_that_cancels_is_outlasted(own_lab):

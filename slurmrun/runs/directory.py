@@ -68,10 +68,12 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
     submissions = [_submission(files, 0)]
     while f"submission.{len(submissions)}" in files:
         submissions.append(_submission(files, len(submissions)))
+    events = _json_lines(files["events"])
+    for event in events:  # The files are not read at one instant, and a successor may have started meanwhile.
+        if event.get("submission") == len(submissions):
+            submissions.append(Submission(event["t"], event["job"]))
     scores = {kind: _scores(files[f"score.{kind}"]) for kind in ("base", "trained") if f"score.{kind}" in files}
-    return Directory(
-        run_id, path, record, submissions, _json_lines(files["events"]), "cancelled" in files, scores, files["progress"]
-    )
+    return Directory(run_id, path, record, submissions, events, "cancelled" in files, scores, files["progress"])
 
 
 def _scores(lines: list[str]) -> dict[str, float]:
