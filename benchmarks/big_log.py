@@ -44,7 +44,7 @@ def dashboard_refresh(profile: Path, run_id: str, env: dict[str, str]) -> float:
 @click.option("--gigabytes", default=5.0, show_default=True)
 def main(gigabytes: float) -> None:
     with sandbox(Settings()) as box, Client(box.profile) as client, relayed_profile(box) as (profile, relay):
-        [run] = client.wait(client.launch(Job(argv=["true"], set=["code=!unset"])))
+        [run] = client.wait(client.launch(Job(argv=["true"], set=["code=!unset"]), check=False))
         log, steps = Path(run.dir, "logs/attempt-0/train.0.log"), int(gigabytes * 1e9 / len(NOISE))
         append(log, range(steps))
         print(f"a log of {log.stat().st_size / 1e9:.1f} GB, with {steps:,} steps of 20 metrics")

@@ -18,7 +18,9 @@ WATCHED = 60
 
 
 def launch(client: Client, command: str, **keys: Any) -> Run:
-    return client.launch(Job(argv=["true"], nodes=2, set=["code=!unset", f"command={command}", *_settings(keys)]))
+    return client.launch(
+        Job(argv=["true"], nodes=2, set=["code=!unset", f"command={command}", *_settings(keys)]), check=False
+    )
 
 
 def _settings(keys: dict[str, Any]) -> list[str]:

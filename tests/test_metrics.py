@@ -160,7 +160,7 @@ def test_one_series_across_a_restart_and_its_exports(lab):
 
 def test_a_refresh_moves_only_what_is_new_and_waits_for_a_whole_line(lab):
     many = "seq -f 'step=%g total_steps=30000 loss=0.5' 20000; printf 'step=20001 loss=0.1'"
-    run = lab.launch(f"{many}; until [ -e go ]; do sleep 0.1; done; echo 25")
+    run = lab.launch(f"{many}; until [ -e go ]; do sleep 0.1; done; echo 25; seq 200000")
     lab.await_log(run, "step=20001")
     assert len(lab.json("metrics", run["id"])[0]["steps"]) == 20000
     status = lab.status(run)

@@ -10,7 +10,7 @@ whole_size() {
 }
 
 metrics() {
-    local -x LC_ALL=C step_ere bar_ere
+    export LC_ALL=C step_ere
     local file size from
     cd -- "$runs/$id/logs" || fail 2 "run $id has been removed"
     while read -r size file; do
