@@ -117,8 +117,10 @@ def _storage(plan: Plan, facts: Facts) -> Iterator[Finding]:
         free = int(match[3]) * int(match[4])
         needed = checkpoint_bytes(plan, model_config(plan, facts)) if path == places[-1] else None
         if free < (needed or _LITTLE_ROOM):
-            use = f", and checkpoints need about {needed / 1e9:,.0f} GB; lower checkpoints.keep, or" if needed else ";"
-            yield Finding("warning", "little-room", f"{path} has {free / 1e9:,.1f} GB free{use} make room", where)
+            use = (
+                f", and checkpoints need about {needed / 2**30:,.0f} GiB; lower checkpoints.keep, or" if needed else ";"
+            )
+            yield Finding("warning", "little-room", f"{path} has {free / 2**30:,.1f} GiB free{use} make room", where)
 
 
 def _tools(plan: Plan, facts: Facts) -> Iterator[Finding]:

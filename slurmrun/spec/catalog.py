@@ -42,7 +42,7 @@ def find(name: str, base: Path, framework: str | None = None) -> Path:
         return RECIPES / f"{wanted}.yaml"
     path = base / Path(name).expanduser()
     if path.exists() and not path.is_dir():
-        return path
+        return path.resolve() if is_builtin(path) else path  # Messages show it, so without its `..`.
     if name.endswith((".yaml", ".yml", ".json")) or name.startswith((".", "/", "~")):
         raise InputError(f"no recipe file {path}")
     raise InputError(f"no built-in recipe or file is named {name!r}; {suggest(name, [*ALIASES, *builtin_names()])}")
