@@ -3,6 +3,7 @@
 import random
 import shlex
 
+import pytest
 from support import verl_judge
 
 from slurmrun import Job
@@ -61,6 +62,7 @@ def words(plan):
     return shlex.split(" ".join(lines))
 
 
+@pytest.mark.timeout(1200)  # Hydra takes most of a CPU second for each case.
 def test_we_refuse_all_that_verl_refuses():
     chance = random.Random(4)
     cases = [random_plan(chance) for _ in range(100)]
