@@ -6,6 +6,7 @@ import posixpath
 import re
 import sys
 from contextlib import suppress
+from functools import cache
 
 import jinja2
 import msgspec
@@ -33,28 +34,38 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
             super().dump_bytecode(bucket)
 
 
-def render_script(plan: Plan) -> str:
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         bytecode_cache=_CompiledTemplates(str(TEMPLATES / "__pycache__"), f"%s.{sys.implementation.cache_tag}.cache"),
+        auto_reload=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     environment.filters.update(bash=_bash, path=_path, sbatch=quoting.sbatch, image=_image, lines=_continued)
+    return environment
+
+
+def render_script(plan: Plan) -> str:
     programs = {name: (TEMPLATES / "programs" / f"{name}.py").read_text("utf-8") for name in plan.workload.programs}
-    return environment.get_template("job.sbatch.j2").render(
-        plan=plan,
-        recipe=plan.recipe,
-        stages=[stage for stage in plan.stages if stage.name in plan.selected or stage.shared_inputs],
-        keys={stage.name: _stage_key(stage, programs) for stage in plan.stages},
-        mounts=[split_mount(mount) for mount in plan.recipe.mounts],
-        programs=programs,
-        runtime=[_runtime_text(name) for name in _runtime_files(plan)],
-        failures=failures.search_table(),
-        record_format=FORMAT,
-        stored_plan=to_json(stored_plan(plan)),
+    return (
+        _environment()
+        .get_template("job.sbatch.j2")
+        .render(
+            plan=plan,
+            recipe=plan.recipe,
+            stages=[stage for stage in plan.stages if stage.name in plan.selected or stage.shared_inputs],
+            keys={stage.name: _stage_key(stage, programs) for stage in plan.stages},
+            mounts=[split_mount(mount) for mount in plan.recipe.mounts],
+            programs=programs,
+            runtime=[_runtime_text(name) for name in _runtime_files(plan)],
+            failures=failures.search_table(),
+            record_format=FORMAT,
+            stored_plan=to_json(stored_plan(plan)),
+        )
     )
 
 
@@ -74,6 +85,7 @@ def _runtime_files(plan: Plan) -> list[str]:
         *plan.workload.runtime,
         *([f"accelerators/{plan.accelerator}"] if plan.allocation.devices else []),
         *(["containers/common", f"containers/{plan.container}"] if plan.container != "none" else []),
+        *(["code"] if plan.local_code else []),
         *(["shared"] if has_shared else []),
         *(["lock"] if has_shared or plan.container != "none" else []),
         *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
@@ -84,6 +96,7 @@ def _runtime_files(plan: Plan) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+@cache
 def _runtime_text(name: str) -> str:
     text = (TEMPLATES / "runtime" / f"{name}.sh").read_text("utf-8")
     return re.sub(r"\A(# shellcheck .*\n)+", "", text).rstrip()

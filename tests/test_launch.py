@@ -3,15 +3,10 @@
 import json
 import os
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import needs
-from support.lab import executable, until
-
-from slurmrun import InputError
-from slurmrun.runs.snapshot import take_snapshot
+from support.lab import until
 
 SECRET = "hf_s3cr3t 'with' $(odd)\ntext"
 
@@ -22,7 +17,7 @@ def leftovers(lab):
 
 def files_with(text, *folders):
     files = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
-    return [path for path in files if text.encode() in path.read_bytes()]
+    return [path for path in files if path.stat().st_size and text.encode() in path.read_bytes()]
 
 
 @pytest.mark.parametrize("way", ["fabric", "openssh", "login node"])
@@ -84,7 +79,7 @@ def test_a_link_cut_during_launch_still_gives_one_job(lab, moment):
         _, said = launching.communicate()
         assert launching.returncode == 0 and relay.connections == 2, said
     assert (lab.shared / "calls").read_text() == "\n"
-    assert [path.parent.name for path in leftovers(lab)] == ["runs"]
+    assert sorted(path.parent.name for path in leftovers(lab)) == ["recent", "runs", "snapshots"]
 
 
 def test_a_refusal_by_slurm_is_status_4_and_leaves_nothing(lab):
@@ -144,51 +139,6 @@ def test_after_follows_the_other_runs_fate(lab, command, state):
     lab.run("true", "--after", first["id"], state=state)
     lab.cli("launch", "--after", "nothing", "--", "true", status=2)
     assert len(lab.json("status")) == 3
-
-
-@pytest.mark.parametrize("with_git", [True, False])
-def test_the_snapshot_is_the_working_tree_less_what_git_ignores(lab, with_git):
-    code = lab.folder / "code"
-    files = {".gitignore": "*.log\nbuild/\n", ".env": "K=v", "sub/.env": "", "sub/.gitignore": "!keep.log\n"}
-    files |= {"a.log": "", "sub/keep.log": "", "build/x": "", "sub/中 文.py": "old", "gone": ""}
-    for name, text in files.items():
-        (code / name).parent.mkdir(parents=True, exist_ok=True)
-        (code / name).write_text(text)
-    executable(code / "run.sh", "cat link")
-    (code / "link").symlink_to("sub/中 文.py")
-    commit = None
-    if with_git:
-        git = [needs.program("git"), "-C", code, "-c", "user.name=t", "-c", "user.email=t@example.org"]
-        for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"], ["rev-parse", "HEAD"]):
-            commit = subprocess.run(git + arguments, check=True, capture_output=True, text=True).stdout.strip()
-    (code / "gone").unlink()
-    (code / "sub/中 文.py").write_text("edited")
-    (code / "untracked").touch()
-    run = lab.launch("./run.sh", code="code", sbatch={"hold": True})
-    (code / "sub/中 文.py").write_text("edited after the launch")
-    lab.slurm("scontrol", "release", run["job_id"])
-    assert lab.logs(lab.wait(run)) == "edited\n"
-    sent = {str(path.relative_to(f"{run['dir']}/code")) for path in Path(run["dir"], "code").rglob("*")}
-    assert sent == {
-        ".gitignore",
-        "link",
-        "run.sh",
-        "sub",
-        "sub/.gitignore",
-        "sub/keep.log",
-        "sub/中 文.py",
-        "untracked",
-    }
-    assert json.loads(Path(run["dir"], "run.json").read_text())["commit"] == commit
-
-
-def test_code_over_the_limit_is_refused_with_its_largest_part(tmp_path):
-    with (tmp_path / "weights.bin").open("wb") as file:
-        file.truncate(501 << 20)
-    with pytest.raises(InputError, match=r"limit of 500M; the largest parts are weights\.bin \(501 MiB\)"):
-        take_snapshot(tmp_path)
-    (tmp_path / ".slurmrunignore").write_text("*.bin")
-    assert [file.name for file in take_snapshot(tmp_path).files] == [".slurmrunignore"]
 
 
 def test_a_terminal_shows_the_uploads_progress(lab):

@@ -1,17 +1,16 @@
-"""New run directories as a stream of compressed tar."""
+"""New run directories, and what is new of their code, as a stream of compressed tar."""
 
+import json
 import tarfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from slurmrun.errors import InputError
 from slurmrun.record import Record
-from slurmrun.runs.snapshot import File
+from slurmrun.runs.delta import Delta
 
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
-_CHUNK = 1 << 20
 
 
 class NewRun(NamedTuple):
@@ -20,54 +19,51 @@ class NewRun(NamedTuple):
     secrets: dict[str, str]
 
 
-def pack(runs: Sequence[NewRun], code: Sequence[File] | None, progress: Progress | None) -> Iterator[bytes]:
-    """`code/` once, `runs/ID/` for each run, and last the file `end`, which shows that nothing was cut off."""
+def pack(runs: Sequence[NewRun], code: Delta | None = None, progress: Progress | None = None) -> Iterator[bytes]:
+    """`snapshot/` once, `runs/ID/` for each run, and last the file `end`, which shows that nothing was cut off."""
     compressor = zlib.compressobj(1, wbits=31)
-    for block in _blocks(runs, code, progress):
-        if chunk := compressor.compress(block):
-            yield chunk
-    yield compressor.flush()
+    for part in (_snapshot(code, progress) if code else (), _runs(runs, code)):
+        for block in part:
+            if chunk := compressor.compress(block):
+                yield chunk
+    yield compressor.compress(_text("end", "end") + bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
 
 
-def _blocks(runs: Sequence[NewRun], code: Sequence[File] | None, progress: Progress | None) -> Iterator[bytes]:
-    if code is not None:
-        yield _header("code", kind=tarfile.DIRTYPE, mode=0o755)
-    total, done = sum(file.size for file in code or ()), 0
-    for file in code or ():
+def _snapshot(code: Delta, progress: Progress | None) -> Iterator[bytes]:
+    yield _text("name", code.name)
+    if code.manifest is None:
+        return
+    for folder in ("snapshot", "snapshot/users", "snapshot/code"):
+        yield _header(folder, kind=tarfile.DIRTYPE, mode=0o755)
+    total, done = sum(file.size for file in code.sent), 0
+    for file in code.sent:
         kind = tarfile.REGTYPE if file.link is None else tarfile.SYMTYPE
-        yield _header(f"code/{file.name}", file.size, file.mode, kind, file.mtime, file.link or "")
-        for chunk in _content(file) if file.link is None else ():
+        # Read-only, since snapshots share their files.
+        yield _header(f"snapshot/code/{file.name}", file.size, file.mode & 0o555, kind, file.mtime, file.link or "")
+        for chunk in file.content():
             yield chunk
             done += len(chunk)
             if progress:
                 progress(done, total)
         yield bytes(-file.size % tarfile.BLOCKSIZE)
+    yield _text("snapshot/manifest", json.dumps(code.manifest, separators=(",", ":")))
+    yield _text("kept", "".join(f"{name}\0" for name in code.kept))
+
+
+def _runs(runs: Sequence[NewRun], code: Delta | None) -> Iterator[bytes]:
     for script, record, secrets in runs:
         folder = f"runs/{record.id}"
         for name, mode in (("", 0o700), ("/logs", 0o755), ("/state", 0o755)):
             yield _header(folder + name, kind=tarfile.DIRTYPE, mode=mode)
         if secrets:
             yield _text(f"{folder}/state/secrets", "".join(f"{name}={text}\0" for name, text in secrets.items()), 0o600)
-        yield _text(f"{folder}/job.sbatch", script, 0o644)
-        yield _text(f"{folder}/run.json", record.text(), 0o644)
-    yield _text("end", "end", 0o644)
-    yield bytes(2 * tarfile.BLOCKSIZE)
+        if code:
+            yield _header(f"{folder}/snapshot", kind=tarfile.SYMTYPE, link=f"../../snapshots/{code.name}/code")
+        yield _text(f"{folder}/job.sbatch", script)
+        yield _text(f"{folder}/run.json", record.text())
 
 
-def _content(file: File) -> Iterator[bytes]:
-    left = file.size
-    try:
-        with open(file.path, "rb") as source:
-            while left and (chunk := source.read(min(left, _CHUNK))):
-                left -= len(chunk)
-                yield chunk
-    except OSError as error:
-        raise InputError(f"code: cannot read {file.path}: {error.strerror}") from None
-    if left:
-        raise InputError(f"code: {file.path} changed while it was being sent; launch again")
-
-
-def _text(name: str, text: str, mode: int) -> bytes:
+def _text(name: str, text: str, mode: int = 0o644) -> bytes:
     data = text.encode(errors="surrogateescape")
     return _header(name, len(data), mode) + data + bytes(-len(data) % tarfile.BLOCKSIZE)
 

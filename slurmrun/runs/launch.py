@@ -1,36 +1,30 @@
-"""Launching and resuming: one remote command, which is safe to repeat."""
+"""Launching and resuming: from plans to the runs that are sent."""
 
 import os
 import random
-import threading
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from slurmrun.checks.finding import refuse_errors
-from slurmrun.errors import InputError, UnreachableError
+from slurmrun.errors import InputError
 from slurmrun.plan import Plan, make_plan
 from slurmrun.plan.stages import as_before
 from slurmrun.record import FORMAT, Record
-from slurmrun.runs import preflight, tracking
+from slurmrun.runs import delta, preflight, tracking
 from slurmrun.runs.archive import NewRun, Progress, pack
-from slurmrun.runs.directory import parse_report
-from slurmrun.runs.reader import as_file
 from slurmrun.runs.run import Run, check_new_id
-from slurmrun.runs.site import Setting, Site, log
+from slurmrun.runs.site import Site, log
 from slurmrun.runs.snapshot import Snapshot, take_snapshot
+from slurmrun.runs.submission import Archive, send
 from slurmrun.script import render_script, stored_plan
 from slurmrun.spec import overrides
 from slurmrun.spec.job import Job
 from slurmrun.spec.resolve import resolve, resolve_again
 from slurmrun.spec.sweep import Sweep, combinations
-from slurmrun.transport import LoginRefusedError
 
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
-_RETRY_DELAYS = (0.5, 1, 2, 4, 8)
-Judge = Callable[[dict[str, str]], None]
 
 
 def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> dict[str, Plan]:
@@ -63,22 +57,26 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
         for (run_id, plan), own in zip(plans.items(), secrets, strict=True)
     ]
 
-    def judge(facts: dict[str, str]) -> None:
-        if "exists" not in facts:
+    project = f"{first.recipe.visibility}-{delta.project_key(first.local_code)}" if first.local_code else ""
+
+    def answer(facts: dict[str, str]) -> Archive:
+        if check and "exists" not in facts:
             found = preflight.findings(every, facts, waits=after is not None)
             refuse_errors(found)
             for finding in found:
                 log.warning(str(finding))
+        return pack(runs, delta.compare(snapshot.files, facts, project) if snapshot else None, progress)
 
     base = first.recipe.tags["sweep"] if first_id.startswith(first.recipe.tags.get("sweep", "/") + "-") else first_id
     advice = f"Launch again with --id {base}: no job will be submitted twice"
     try:
-        return _send(
+        return send(
             site,
             "launch",
-            lambda: pack(runs, snapshot.files if snapshot else None, progress),
+            answer,
             advice,
-            judge if check else None,
+            hears_facts=check or snapshot is not None,
+            project=project,
             id=first_id,
             ids=list(plans),
             after=after,
@@ -110,12 +108,12 @@ def resume(site: Site, name: str, changes: Job) -> Run:
     again = NewRun(
         render_script(plan), msgspec.structs.replace(directory.record, plan=stored_plan(plan)), _secrets(plan)
     )
-    return _send(
+    return send(
         site,
         "resume",
-        lambda: pack([again], None, None),
+        lambda _: pack([again]),
         f"See `slurmrun status {run.id}` before you try again",
-        None,
+        hears_facts=False,
         id=run.id,
         number=len(directory.submissions),
         train_again=run.state == "succeeded" and "train" in plan.selected,
@@ -135,63 +133,3 @@ def _secrets(plan: Plan) -> dict[str, str]:
     if unset := [name for name in plan.secrets if not os.environ.get(name)]:
         raise InputError(f"secrets: {', '.join(unset)} is not set in this shell; export it, and try again")
     return {name: os.environ[name] for name in plan.secrets + plan.optional_secrets if os.environ.get(name)}
-
-
-def _send(
-    site: Site,
-    function: str,
-    archive: Callable[[], Iterator[bytes]],
-    advice: str,
-    judge: Judge | None,
-    **settings: Setting,
-) -> list[Run]:
-    """A link that breaks is tried again, since the cluster knows a repeat by its id. One that never opened is not."""
-    opened = threading.Event()
-    delays = iter(_RETRY_DELAYS)
-    while True:
-        try:
-            return _converse(site, function, archive(), judge, opened, settings)
-        except UnreachableError as error:
-            if isinstance(error, LoginRefusedError) or not opened.is_set():
-                raise
-            delay = next(delays, None) if site.cluster.profile.host and not isinstance(error, _NoAnswerError) else None
-            if delay is None:
-                raise UnreachableError(f"{error}\n{advice}") from None
-            log.warning(f"{error}; trying again")
-            time.sleep(delay)
-
-
-class _NoAnswerError(UnreachableError):
-    """The link held, and Slurm was silent."""
-
-
-def _converse(
-    site: Site,
-    function: str,
-    archive: Iterator[bytes],
-    judge: Judge | None,
-    opened: threading.Event,
-    settings: dict[str, Setting],
-) -> list[Run]:
-    """The command first reports its facts. The archive follows only if they pass, and is the word to go on."""
-    decided, passed = threading.Event(), threading.Event()
-
-    def when_passed() -> Iterator[bytes]:
-        if judge is None or (decided.wait() and passed.is_set()):
-            yield from archive
-
-    with site.start(function, (), when_passed(), **settings) as stream:
-        opened.set()
-        source = as_file(stream)
-        try:
-            if judge and (facts := preflight.read_facts(source)) is not None:
-                judge(facts)
-                passed.set()
-        finally:
-            decided.set()
-        output = source.read()
-    try:
-        site.finish(stream)
-    except UnreachableError as error:
-        raise _NoAnswerError(error) from None
-    return tracking.runs_of(site, parse_report(output))

@@ -23,10 +23,10 @@ _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4
 _NO_SLURM = 5
 _FILES = {
     "status": ("select", "status"),
-    "launch": ("select", "status", "facts", "submit"),
+    "launch": ("select", "status", "facts", "snapshots", "submit"),
     "resume": ("select", "status", "submit"),
     "cancel": ("select", "status", "manage"),
-    "remove": ("status", "manage"),
+    "remove": ("status", "snapshots", "manage"),
     "with_output": ("manage",),
     "find_step": ("terminal",),
     "attach": ("terminal",),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from slurmrun.errors import InputError
+from slurmrun.runs.code_file import File
 from slurmrun.runs.site import log
 from slurmrun.spec.units import megabytes
 
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
 DEFAULT_LIMIT = "500M"
 MAX_FILES = 100_000
 OWN_IGNORE_FILE = ".slurmrunignore"
-
-
-class File(Struct, frozen=True):
-    name: str
-    path: str
-    size: int
-    mode: int
-    mtime: float
-    link: str | None = None
 
 
 class Snapshot(Struct, frozen=True):
@@ -56,6 +48,10 @@ def take_snapshot(root: Path, *, without: Path | None = None) -> Snapshot:
             total += file.size
         if total > limit or len(files) > MAX_FILES:
             raise InputError(_too_large(root, files, limit_text if total > limit else f"{MAX_FILES:,} files"))
+    files = [file.digested() for file in files]
+    if mended := [file.name for file in files if file.mended is not None]:
+        more = f" and {len(mended) - 1} more" if mended[1:] else ""
+        log.warning(f"{mended[0]}{more}: saved for Windows, and sent with plain line ends and no byte order mark")
     commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD") if in_git else None
     changes = _git(root, "status", "--porcelain", ".") if commit else None
     return Snapshot(files, commit.strip() if commit else None, None if changes is None else bool(changes))

@@ -54,12 +54,13 @@ batch::make_run() {
         sr_run_dir=$sr_workdir/runs/$id
         return
     fi
-    mkdir -p -- "$sr_workdir"/{runs,active,by-hand} || sr::die "cannot write to $sr_workdir"
+    mkdir -p -- "$sr_workdir"/{runs,active,recent,by-hand} || sr::die "cannot write to $sr_workdir"
     printf -v id '%s-%(%m%d)T-%04x' "$sr_slug" -1 $(((RANDOM << 1 ^ SLURM_JOB_ID) % 65536))
     if [[ -e $sr_workdir/runs/$id ]]; then id+=-$SLURM_JOB_ID; fi
     sr_run_dir=$sr_workdir/runs/$id
     mkdir -m 700 -- "$sr_run_dir" && mkdir -- "$sr_run_dir"/{state,logs} || sr::die "cannot make $sr_run_dir"
     echo "$id" >"$by_hand"
+    : >"$sr_workdir/recent/$id"
     : >"$sr_run_dir/state/by-hand"
     printf '{"t": %(%s)T, "job": "%s"}\n' -1 "$SLURM_JOB_ID" >"$sr_run_dir/state/submission.0"
     for name in "${sr_secrets[@]}" "${sr_optional_secrets[@]}"; do
@@ -80,7 +81,7 @@ batch::claim() {
 }
 
 batch::attempt() {
-    local name
+    local name no_code=''
     local -r is_restart=$sr_attempt
     sr_attempt=0
     while [[ -e $sr_run_dir/logs/attempt-$((sr_attempt + 1)) ]]; do sr_attempt=$((sr_attempt + 1)); done
@@ -97,6 +98,8 @@ batch::attempt() {
     sr::event start attempt "$sr_attempt" output "$sr_output"
     sr::log "attempt $sr_attempt, job $SLURM_JOB_ID, on $SLURM_JOB_NODELIST"
     : >"$sr_notes/verdict"
+    # Ahead of the notification, whose command may be in the code.
+    sr::hook code::unpack || no_code=yes
     if [[ -z $is_restart ]]; then
         sr::hook notify::send start running "attempt $sr_attempt started on $SLURM_JOB_NODELIST"
         sr::hook handover::on_start
@@ -105,6 +108,7 @@ batch::attempt() {
     mkdir -p -- "$sr_output" || batch::fail "cannot make the output directory $sr_output" || return
     # So that `model: run:ID` finds it.
     if [[ ! -e $sr_run_dir/output ]]; then ln -sT -- "$sr_output" "$sr_run_dir/output"; fi
+    [[ -z $no_code ]] || batch::fail "cannot copy the code to $sr_code; is the disk full?" || return
     [[ -z $sr_code || -d $sr_code ]] || batch::fail "the code is missing: there is no $sr_code" || return
     for name in "${sr_secrets[@]}"; do
         grep -qsz "^$name=" "$sr_state/secrets" || batch::fail "the secret $name was not set at submission" || return

@@ -95,7 +95,7 @@ sr::locate() {
     sr_logs=$sr_run_dir/logs/attempt-$sr_attempt
     sr_notes=$sr_state/attempt-$sr_attempt
     sr_output=${sr_output:-$sr_run_dir/output}
-    if [[ -d $sr_run_dir/code ]]; then sr_code=$sr_run_dir/code; fi
+    if [[ -L $sr_run_dir/snapshot || -d $sr_run_dir/code ]]; then sr_code=$sr_run_dir/code; fi
     sr::hook download::locate
 }
 

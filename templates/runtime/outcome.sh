@@ -122,6 +122,7 @@ outcome::end() {
     sr::hook notify::send "$sr_event" "$1" "$summary"
     sr::hook upload::in_time_left "$1"
     sr::hook notify::finish
+    sr::hook code::thin
     exit "${sr_exit_code:-1}"
 }
 

@@ -7,6 +7,8 @@ fail() {
     exit "$1"
 }
 
+fact() { printf '%s\0%s\0' "$1" "$2"; }
+
 now() { printf -v now '%(%s)T' -1; }
 
 need_slurm() { command -v sbatch >/dev/null && command -v squeue >/dev/null || fail 5 'sbatch is not on PATH'; }

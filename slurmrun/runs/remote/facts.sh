@@ -1,7 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# What the preflight needs to know of the cluster: NAME, VALUE, ... each ended by NUL, and last the name `end`.
-
-fact() { printf '%s\0%s\0' "$1" "$2"; }
+# What the preflight needs to know of the cluster.
 
 at_home() { if [[ $1 == '~'* ]]; then path=$HOME${1:1}; else path=$1; fi; }
 

@@ -28,7 +28,7 @@ with_output() {
 }
 
 remove() {
-    local id number job submitted
+    local id number job submitted link
     need_queue
     for id; do
         current_job "$id"
@@ -36,10 +36,13 @@ remove() {
     done
     mkdir -p -- "$workdir/incoming"
     for id; do
+        link=$(readlink -- "$runs/$id/snapshot") link=${link%/code}
         # Moved first, so that a removal that is cut short leaves no half run.
         mv -T -- "${runs:?}/$id" "$workdir/incoming/$id.$$" || fail 2 "cannot remove $runs/$id"
-        rm -f -- "$workdir/active/$id"
+        rm -f -- "$workdir"/{active,recent}/"$id"
+        release "${link:+$snapshots/${link##*/}}" "$id"
         rm -rf -- "$workdir/incoming/$id.$$" 2>/dev/null ||
             { chmod -R u+w -- "$workdir/incoming/$id.$$" && rm -rf -- "$workdir/incoming/$id.$$"; } || exit 2
     done
+    release_stale_users
 }

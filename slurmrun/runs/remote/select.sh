@@ -1,9 +1,21 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # From what the user calls a run to its id.
 
-# The N newest runs. A folder is at least as new as its run.json, which is written at each submission.
+# recent/ names the runs submitted last, since a look at each of many thousands takes Lustre seconds.
+prune_recent() {
+    # shellcheck disable=SC2012
+    (cd -- "$workdir/recent" && ls -t | tail -n +101 | xargs -r rm -f --) 2>/dev/null
+    return 0
+}
+
+# The N newest runs.
 newest() {
-    local ids
+    local id ids=()
+    while ((${#ids[@]} < $1)) && read -r id; do
+        if [[ -e $runs/$id/run.json ]]; then ids+=("$id"); fi
+    done < <(ls -t -- "$workdir/recent" 2>/dev/null)
+    if ((${#ids[@]} == $1)); then printf '%s\n' "${ids[@]}" && return; fi
+    # A folder is at least as new as its run.json, which is written at each submission.
     # shellcheck disable=SC2012
     mapfile -t ids < <(ls -t -- "$runs" 2>/dev/null | head -n $(($1 + 30)))
     ((${#ids[@]})) || return 0

@@ -1,15 +1,17 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # Submitting a run exactly once.
 
+leave() { rm -rf -- ${upload:+"$upload"} "${marks[@]}"; }
+
 # Unpacks standard input into `upload`.
 receive() {
     local problem
     unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
     if [[ $visibility == group ]]; then umask 027; fi
-    problem=$(mkdir -p -- "$runs" "$workdir"/{active,incoming} 2>&1) || fail 2 "the workdir cannot be used: $problem"
+    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming} 2>&1) || fail 2 "the workdir cannot be used: $problem"
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
-    upload=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $upload"
-    trap 'rm -rf -- "$upload"' EXIT
+    problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $problem"
+    upload=$problem
     # Once begun, a submission is seen through even if the client goes away.
     trap : HUP PIPE INT
     problem=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $upload/end ]] ||
@@ -17,7 +19,7 @@ receive() {
 }
 
 # The mode of the run's own folder is what lets others in, or keeps them out.
-set_visibility() { if [[ $visibility == group ]]; then chmod 750 -- "$1"; else chmod 700 -- "$1"; fi; }
+set_visibility() { if [[ $visibility == group ]]; then chmod 750 -- "$@"; else chmod 700 -- "$@"; fi; }
 
 note_submission() {
     now
@@ -30,15 +32,18 @@ record_job() {
 
 # submit SCRIPT. Returns 0 with a job; else 3 or 4 with none; or 30 if there is no telling.
 submit() {
-    local try output numbers
+    local try output line numbers
     local -r log=$dir/logs/slurm.log
     : >"$workdir/active/$id"
     for try in 1 2 3; do
         # Not from a working directory that may be gone.
-        output=$(cd / && sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
+        output=$(cd / && exec sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
             "$1" "$dir" "$number" 2>"$upload/said" </dev/null)
-        outcome=$? said=$(<"$upload/said")
-        mapfile -t numbers < <(sed -nE 's/^(Submitted batch job )?([0-9]+)(;.*| on cluster .*)?\r?$/\2/p' <<<"$output")
+        outcome=$? said='' numbers=()
+        if [[ -s $upload/said ]]; then said=$(<"$upload/said"); fi
+        while read -r line; do
+            if [[ ${line%$'\r'} =~ ^(Submitted\ batch\ job\ )?([0-9]+)(\;.*|\ on\ cluster\ .*)?$ ]]; then numbers+=("${BASH_REMATCH[2]}"); fi
+        done <<<"$output"
         if ((outcome == 0 && ${#numbers[@]} == 1)); then
             job=${numbers[0]}
         else
@@ -113,12 +118,19 @@ adopt() {
 launch() {
     local index
     need_slurm
-    if [[ $checked ]]; then facts; fi
+    upload='' base='' snapshot='' marks=()
+    trap 'leave; release "$snapshot" "${ids[@]}" "$pin"; [[ $base == "$snapshot" ]] || release "$base" "$pin"' EXIT
+    if [[ $project ]]; then offer_base; fi
+    if [[ $checked ]]; then facts; elif [[ $project ]]; then fact end ''; fi
     receive
+    if [[ $project ]]; then store_snapshot; fi
+    set_visibility "$upload"/runs/*
+    touch -- "$upload"/runs/*/run.json "$upload"/runs/*
     # By its id, since the runs made here would change what `last` means.
     if [[ $after ]]; then find_run "$after" && after=$found; fi
     for index in "${!ids[@]}"; do launch_one "$index"; done
     answer "${ids[@]}"
+    prune_recent
 }
 
 launch_one() {
@@ -131,23 +143,15 @@ launch_one() {
     elif [[ $source_run && -e $workdir/active/$source_run ]]; then
         depend "$source_run"
     fi
-    # Each run has a copy, as a job may write to its code.
-    if [[ -d $upload/code && ! -e $dir/run.json ]]; then
-        if (($1 + 1 < ${#ids[@]})); then cp -a --reflink=auto -- "$upload/code" "$incoming/"; else mv -- "$upload/code" "$incoming/"; fi ||
-            fail 2 "there is no room for the code in $workdir"
-    fi
-    set_visibility "$incoming"
-    touch -- "$incoming/run.json"
-    note_submission >"$incoming/state/submission.0"
-    : >"$incoming/state/submitting"
+    { note_submission >"$incoming/state/submission.0" && : >"$incoming/state/submitting" &&
+        { [[ -z $snapshot ]] || : >"$snapshot/users/$id"; }; } 2>/dev/null || fail 2 "there is no room for $id in $workdir"
     # Newer Slurm makes the log folder of a stray job, even where its run was removed.
     if [[ -d $dir && ! -e $dir/state ]]; then rm -f -- "$dir/logs/slurm.log" && rmdir -- "$dir/logs" 2>/dev/null; fi
-    if mv -T -- "$incoming" "$dir" 2>/dev/null; then
-        touch -- "$dir"
-    else
+    if ! mv -T -- "$incoming" "$dir" 2>/dev/null; then
         [[ -e $dir/run.json ]] || fail 2 "$dir is in the way, and is not a run"
         adopt || return 0
     fi
+    marks+=("$dir/state/submitting")
     if [[ $doomed ]]; then
         rm -f -- "$dir"/state/secrets*
         echo "$now" >"$dir/state/cancelled"
@@ -157,12 +161,12 @@ launch_one() {
         submit "$dir/job.sbatch"
         outcome=$?
     fi
-    rm -f -- "$dir/state/submitting"
     if (($1 > 0)); then said+=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
     case ${doomed:-$outcome} in
-    3 | 4) rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
-    30) fail 3 "$said" ;;
+    3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
     esac
+    : >"$workdir/recent/$id"
+    if [[ ${doomed:-$outcome} == 30 ]]; then fail 3 "$said"; fi
 }
 
 # `number` is the next submission's, as the client saw it: of two who resume at once, one finds it taken.
@@ -170,6 +174,8 @@ resume() {
     local -r next=$number
     local name
     need_slurm
+    upload='' marks=()
+    trap leave EXIT
     receive
     dir=$runs/$id incoming=$upload/runs/$id
     (set -o noclobber && note_submission >"$dir/state/submission.$next") 2>/dev/null || {
@@ -188,7 +194,7 @@ resume() {
         fail "$outcome" "$said"
     fi
     mv -f -- "$incoming"/{job.sbatch,run.json} "$dir/"
-    touch -- "$dir/run.json"
+    touch -- "$dir/run.json" "$workdir/recent/$id"
     set_visibility "$dir"
     ((outcome == 0)) || fail 3 "$said"
     answer "$id"
