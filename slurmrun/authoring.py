@@ -9,6 +9,7 @@ import jinja2
 import msgspec
 
 from slurmrun.errors import InputError
+from slurmrun.files import write_whole
 from slurmrun.home import RECIPES, TEMPLATES
 from slurmrun.offline import plan_job
 from slurmrun.spec import catalog
@@ -36,11 +37,9 @@ def init_recipe(
     )
     args = {key: value for key, value in plan.recipe.args.items() if key.rpartition(".")[2] in _FAVOURITES}
     text = template.render(base=base.relative_to(RECIPES).with_suffix("").as_posix(), recipe=plan.recipe, args=args)
-    try:
-        with open(path, "x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise InputError(f"{path} exists; give another name") from None
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists; give another name")
+    write_whole(Path(path), text.encode())
     return Path(path)
 
 

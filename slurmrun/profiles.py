@@ -13,6 +13,7 @@ import msgspec
 
 from slurmrun import home
 from slurmrun.errors import InputError
+from slurmrun.files import write_whole
 from slurmrun.runs.site import Site
 from slurmrun.slurm import sinfo
 from slurmrun.spec.cluster import Cluster, load_cluster, profiles
@@ -48,9 +49,8 @@ def add_cluster(
         )
     text = _profile_text(site.cluster.profile, sinfo.parse_nodes(nodes), container, version)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}.tmp")
-    draft.write_text(text, "utf-8")
-    return draft.replace(path)
+    write_whole(path, text.encode())
+    return path
 
 
 def clusters() -> list[dict[str, Any]]:

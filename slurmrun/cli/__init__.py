@@ -35,6 +35,13 @@ _COMMANDS = {
 }
 
 
+def _flush_or_drop_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -53,9 +60,10 @@ class _Commands(click.Group):
         except (KeyboardInterrupt, click.Abort):
             message, status = "interrupted; a job that was submitted goes on", 130
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+            _flush_or_drop_output()
             ctx.exit(0)
         except OSError as error:
+            _flush_or_drop_output()
             message, status = f"error: {error.filename or 'cannot go on'}: {error.strerror or error}", 2
         click.echo(message, err=True)
         ctx.exit(status)

@@ -83,10 +83,10 @@ def _see_through(
     client: "Client", runs: "list[Run]", wait: bool, follow: bool, as_json: bool, as_list: bool = False
 ) -> None:
     for run in runs:
-        if not as_json:
-            click.echo(run.id)
         if run.job_id:
             output.note(f"run {run.id} is job {run.job_id} on {run.cluster}")
+    if not as_json:
+        click.echo("\n".join(run.id for run in runs))
     if follow:
         output.print_logs(client.logs(runs[0], follow=True), label_nodes=True, to_stderr=True)
     if wait or follow:

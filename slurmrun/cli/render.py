@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from slurmrun.cli import options
+from slurmrun.files import write_whole
 from slurmrun.spec.job import Job
 
 
@@ -21,4 +22,4 @@ def render(job: Job, cluster: str | None, output: Path | None) -> None:
     if output is None or str(output) == "-":
         click.echo(script, nl=False)
     else:
-        output.write_bytes(script)
+        write_whole(output, script)

@@ -1,16 +1,14 @@
 """Bringing a run's metrics up to date. Only what is new travels; the rest is in a cache that may be deleted."""
 
 import hashlib
-import os
 import re
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from slurmrun import home
+from slurmrun.files import write_whole
 from slurmrun.metrics import lines, samples
 from slurmrun.metrics.model import Metrics, Step
 from slurmrun.runs import tracking
@@ -44,18 +42,9 @@ def _refreshed(site: Site, run: Run, directory: Directory) -> _Cache:
         cache = _Cache()
     if _read_new(site, run, cache):
         with suppress(OSError):
-            _store(path, cache)
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            write_whole(path, msgspec.msgpack.encode(cache))
     return cache
-
-
-def _store(path: Path, cache: _Cache) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-    try:
-        draft.write_bytes(msgspec.msgpack.encode(cache))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _read_new(site: Site, run: Run, cache: _Cache) -> bool:
