@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slurmrun.errors import InputError, WaitTimeoutError
+from slurmrun.known_runs import KnownRuns
 from slurmrun.runs import tracking
 from slurmrun.runs.diagnosis import Diagnosis, diagnose
 from slurmrun.runs.directory import parse_report
@@ -36,6 +37,7 @@ class Client:
 
     def __init__(self, cluster: str | os.PathLike[str] | None = None) -> None:
         self._site = Site(load_cluster(cluster, needs_slurm=True))
+        self._known = KnownRuns(self._site.cluster.profile)
 
     def __enter__(self) -> "Client":
         return self
@@ -75,7 +77,9 @@ class Client:
         from slurmrun.runs.launch import launch, plan_runs
 
         plans = plan_runs(self._site, job, values, id)
-        return launch(self._site, plans, None if after is None else reference(after), check, progress)
+        runs = launch(self._site, plans, None if after is None else reference(after), check, progress)
+        self._known.add([run.id for run in runs])
+        return runs
 
     def check(self, job: Job) -> "list[Finding]":
         """Every finding of the preflight, those that need the cluster too."""
@@ -98,9 +102,12 @@ class Client:
         `tags` (None takes any value), `name` (a shell pattern) and `states` select among all runs, or those named.
         """
         wanted = RunFilter(tags or {}, name, states)
-        report = tracking.ask(self._site, _references(runs), every=all or wanted.reaches_ended_runs)
-        found = list(filter(wanted.accepts, tracking.runs_of(self._site, report)))
-        return found if runs else sorted(found, key=lambda run: (run.submitted or "", int(run.job_id or 0)))
+        every = not runs and (all or wanted.reaches_ended_runs)
+        found = tracking.runs_of(self._site, tracking.ask(self._site, _references(runs), every=every))
+        if not runs:
+            found.sort(key=lambda run: (run.submitted or "", int(run.job_id or 0)))
+        (self._known.replace if every else self._known.add)([run.id for run in found])
+        return list(filter(wanted.accepts, found))
 
     def shell(
         self,
@@ -247,6 +254,7 @@ class Client:
             if run.id in with_output and not (callable(delete_output) and delete_output(run)):
                 raise InputError(f"nothing was removed: {run.id} has output. Fetch it, or confirm with --yes")
         self._site.call("remove", ids)
+        self._known.drop(ids)
         for run in found:
             if not run.output.startswith(f"{run.dir}/"):
                 log.warning(f"{run.output} is outside the run directory, and is kept")

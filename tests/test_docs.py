@@ -1,10 +1,16 @@
 import re
+import shlex
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
+import click
 import pytest
+from click.testing import CliRunner
+from support.commands import commands
 
+from slurmrun.cli import main
 from slurmrun.spec.schema import Profile, Recipe, Resources, StageSpec
 
 ROOT = Path(__file__).parent.parent
@@ -29,3 +35,33 @@ def test_the_command_reference_is_current():
 def test_every_key_is_documented(schema):
     text = (ROOT / "docs" / ("clusters.md" if schema is Profile else "recipes.md")).read_text()
     assert [key for key in schema.__struct_fields__ if f"`{key}`" not in text] == []
+
+
+def parse(line):
+    """The path of the command that a shell line runs. Its words must parse; nothing is run."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = list(takewhile(lambda word: word not in ("|", "&&", ">", ")"), lexer))[1:]
+    command, path = main, ()
+    while isinstance(command, click.Group):
+        path += (words.pop(0),)
+        command = command.get_command(None, path[-1])
+        assert command, line
+    command.make_context(path[-1], words)
+    return path
+
+
+@pytest.mark.parametrize("path", dict(commands()), ids=lambda path: " ".join(("slurmrun", *path)))
+def test_each_help_has_an_example_that_parses(path):
+    shown = CliRunner().invoke(main, [*path, "--help"], prog_name="slurmrun").stdout
+    examples = [parse(line) for line in re.findall(r'(?m)^  (?:eval "\$\()?(slurmrun .*?)(?:\)")?$', shown)]
+    assert examples
+    assert {example[: len(path)] for example in examples} == {path}
+
+
+def test_the_manuals_command_lines_parse():
+    blocks = [
+        block for page in PAGES for block in re.findall(r"(?s)```(?:sh|bash|console)\n(.*?)```", page.read_text())
+    ]
+    lines = re.findall(r"(?m)^(?:\$ |\w+=\$\()?(slurmrun .*)", "".join(blocks).replace("\\\n", " "))
+    assert {("launch",), ("cluster", "add"), ("shell",)} <= set(map(parse, lines))

@@ -52,6 +52,15 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name)
         return command
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if "_SLURMRUN_COMPLETE" in os.environ:
+            from click.shell_completion import add_completion_class
+
+            from slurmrun.cli.completion import Bash
+
+            add_completion_class(Bash)
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

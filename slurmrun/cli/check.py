@@ -1,10 +1,8 @@
-import json
-
 import click
 import msgspec
 
 import slurmrun
-from slurmrun.cli import options
+from slurmrun.cli import options, output
 from slurmrun.spec.job import Job
 
 
@@ -21,17 +19,15 @@ def check(job: Job, cluster: str | None, offline: bool, as_json: bool) -> None:
     if offline:
         findings = slurmrun.check(job, cluster)
     else:
-        from slurmrun.cli.output import connected
-
-        with connected(cluster) as client:
+        with output.connected(cluster) as client:
             findings = client.check(job)
     findings.sort(key=lambda each: ("error", "warning", "note").index(each.level))
     errors, warnings = ([each.level for each in findings].count(level) for level in ("error", "warning"))
     if as_json:
-        click.echo(json.dumps(msgspec.to_builtins(findings), indent=2, ensure_ascii=False))
+        output.print_json(msgspec.to_builtins(findings))
     else:
         for finding in findings:
             click.echo(finding)
-    click.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}", err=True)
+    output.note(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}")
     if errors:
         click.get_current_context().exit(2)

@@ -77,7 +77,7 @@ def list_profiles(as_json: bool) -> None:
 
 
 @cluster.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=options.completing("clusters"))
 @options.as_json
 def show(name: str | None, as_json: bool) -> None:
     """Show a profile with its defaults filled in.

@@ -1,5 +1,3 @@
-"""`slurmrun dashboard`."""
-
 import importlib.util
 
 import click
@@ -13,7 +11,11 @@ from slurmrun.errors import InputError
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On loopback. Default: a free one.")
 @click.option("--no-browser", is_flag=True, help="Print the address, and open nothing.")
 def dashboard(cluster: str | None, port: int, no_browser: bool) -> None:
-    """Watch and launch jobs in a browser."""
+    """Watch and launch jobs in a browser.
+
+    \b
+    slurmrun dashboard --cluster lab --port 8765
+    """
     if missing := [name for name in ("plotly", "starlette", "uvicorn") if importlib.util.find_spec(name) is None]:
         raise InputError(f"the dashboard needs {', '.join(missing)}: install slurmrun's `dashboard` extra")
     from slurmrun.dashboard.server import serve

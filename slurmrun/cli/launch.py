@@ -18,7 +18,12 @@ _follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, with t
 @_wait
 @_follow
 @click.option("--id", "run_id", metavar="ID", help="The run's id. A second launch with it submits nothing.")
-@click.option("--after", metavar="RUN", help="Start if that run succeeds; otherwise be cancelled.")
+@click.option(
+    "--after",
+    metavar="RUN",
+    shell_complete=options.completing("runs"),
+    help="Start if that run succeeds; otherwise be cancelled.",
+)
 @click.option(
     "--sweep", metavar="KEY=A,B,C", multiple=True, help="A run for each value. Repeat it for all combinations."
 )
@@ -50,7 +55,7 @@ def launch(
 
 
 @click.command()
-@click.argument("run")
+@options.run
 @options.cluster
 @options.assignments
 @options.time

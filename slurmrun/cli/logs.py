@@ -9,7 +9,7 @@ from slurmrun.errors import InputError
 
 
 @click.command()
-@click.argument("run")
+@options.run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--tail", "-n", type=click.IntRange(0), metavar="N", help="Only the last N lines of each node.")
 @click.option("--grep", metavar="ERE", help="Only lines that match, as in grep -E. The cluster does the search.")

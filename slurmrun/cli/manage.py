@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@options.any_runs
 @options.filters
 @options.cluster
 @options.as_json
@@ -29,7 +29,7 @@ def cancel(runs: list[str], wanted: dict[str, Any], cluster: str | None, as_json
 
 
 @click.command()
-@click.argument("run")
+@options.run
 @click.argument("dest", required=False, type=click.Path(file_okay=False, path_type=Path))
 @click.option("--checkpoints", is_flag=True, help="Download the checkpoints too.")
 @options.cluster
@@ -49,7 +49,7 @@ def fetch(run: str, dest: Path | None, checkpoints: bool, cluster: str | None, a
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@options.runs
 @click.option("--yes", "-y", is_flag=True, help="Delete output without asking.")
 @options.cluster
 @options.as_json

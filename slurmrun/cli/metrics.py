@@ -17,7 +17,7 @@ _WIDTH = 24
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@options.runs
 @click.option("--metric", "-m", "patterns", metavar="PATTERN", multiple=True, help="Show or plot these; '*' is all.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print every step as CSV.")
 @click.option("--prometheus", is_flag=True, help="Print the latest values in Prometheus' text format.")

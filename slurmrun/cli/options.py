@@ -1,8 +1,8 @@
 """Options that several commands take."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import click
 
@@ -23,7 +23,31 @@ class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             self.fail(str(error), param, ctx)
 
 
-cluster = click.option("--cluster", "-c", metavar="NAME", help="A profile's name or path. Default: $SLURMRUN_CLUSTER.")
+def completing(kind: Literal["argv", "builtins", "clusters", "recipes", "runs"]) -> Callable[..., Any]:
+    """The function of that name in `completion`, which only a Tab loads."""
+
+    def complete(context: click.Context, _: click.Parameter, text: str) -> Any:
+        from slurmrun.cli import completion
+
+        return getattr(completion, kind)(context, text)
+
+    return complete
+
+
+def split_commas(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
+    return [word for each in values for word in each.split(",")]
+
+
+run = click.argument("run", shell_complete=completing("runs"))
+runs = click.argument("runs", nargs=-1, required=True, metavar="RUN...", shell_complete=completing("runs"))
+any_runs = click.argument("runs", nargs=-1, metavar="[RUN]...", shell_complete=completing("runs"))
+cluster = click.option(
+    "--cluster",
+    "-c",
+    metavar="NAME",
+    shell_complete=completing("clusters"),
+    help="A profile's name or path. Default: $SLURMRUN_CLUSTER.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 time = click.option("--time", metavar="DURATION", help="The limit of one allocation: 90, 12:00:00, 1h30m, 2d.")
 only = click.option("--only", metavar="STAGE", multiple=True, help="Run this stage alone. Repeatable.")
@@ -34,10 +58,23 @@ accelerator = click.option("--accelerator", metavar="KIND", help="ascend, nvidia
 _FILTERS = (
     click.option("--tag", "tags", metavar="KEY[=VALUE]", multiple=True, help="Only runs with this tag. Repeatable."),
     click.option("--name", metavar="PATTERN", help="Only runs with this name; * and ? are wildcards."),
-    click.option("--state", "states", metavar="STATE", multiple=True, help="Only runs in this state. Repeatable."),
+    click.option(
+        "--state",
+        "states",
+        metavar="STATE",
+        multiple=True,
+        callback=split_commas,
+        help="Only runs in this state. Repeatable.",
+    ),
 )
 _JOB_OPTIONS = (
-    click.option("--recipe", "-r", metavar="NAME", help="A built-in recipe's name, or a file."),
+    click.option(
+        "--recipe",
+        "-r",
+        metavar="NAME",
+        shell_complete=completing("recipes"),
+        help="A built-in recipe's name, or a file.",
+    ),
     framework,
     cluster,
     accelerator,
@@ -48,7 +85,7 @@ _JOB_OPTIONS = (
     only,
     skip,
     assignments,
-    click.argument("argv", nargs=-1, metavar="[-- ARGV...]"),
+    click.argument("argv", nargs=-1, metavar="[-- ARGV...]", shell_complete=completing("argv")),
 )
 
 
@@ -71,7 +108,7 @@ def filters(command: Command) -> Command:
     @functools.wraps(command)
     def with_filters(tags: list[str], name: str | None, states: list[str], **given: Any) -> None:
         pairs = {key: value if equals else None for key, equals, value in (tag.partition("=") for tag in tags)}
-        wanted = {"tags": pairs, "name": name, "states": [word for each in states for word in each.split(",")]}
+        wanted = {"tags": pairs, "name": name, "states": states}
         command(wanted={key: value for key, value in wanted.items() if value}, **given)
 
     decorated: Command = with_filters

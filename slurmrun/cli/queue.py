@@ -17,7 +17,14 @@ _WIDEST = 40
 @click.option("--all", "finished", is_flag=True, help="Finished jobs too, while Slurm still knows them.")
 @click.option("--user", "-u", metavar="USER", help="Only this user's jobs.")
 @click.option("--partition", "-p", metavar="NAME", help="Only jobs in this partition.")
-@click.option("--state", "states", metavar="STATE", multiple=True, help="Slurm's state, as pending or PD. Repeatable.")
+@click.option(
+    "--state",
+    "states",
+    metavar="STATE",
+    multiple=True,
+    callback=options.split_commas,
+    help="Slurm's state, as pending or PD. Repeatable.",
+)
 @click.option("--name", metavar="PATTERN", help="Only jobs with this name; * and ? are wildcards.")
 @options.cluster
 @options.as_json
@@ -35,7 +42,6 @@ def queue(
     \b
     slurmrun queue --state pending
     """
-    states = [word for each in states for word in each.split(",")]
     with output.connected(cluster) as client:
         found = client.queue(finished=finished, user=user, partition=partition, states=states, name=name)
     if as_json:
@@ -70,7 +76,7 @@ def _queue_table(entries: "Sequence[QueueEntry]") -> str:
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[NODE]...")
+@click.argument("names", nargs=-1, metavar="[NODE]...", callback=options.split_commas)
 @click.option("--health", is_flag=True, help="Probe each node, with a short job or inside a running job of yours.")
 @options.cluster
 @options.as_json
@@ -82,7 +88,7 @@ def nodes(names: list[str], health: bool, cluster: str | None, as_json: bool) ->
     slurmrun nodes --health n1 n2
     """
     with output.connected(cluster) as client:
-        found = client.nodes(*(word for each in names for word in each.split(",")), health=health)
+        found = client.nodes(*names, health=health)
     if as_json:
         output.print_json([node.to_dict() for node in found])
         return

@@ -7,7 +7,7 @@ from slurmrun.cli import options, output
 
 
 @click.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=options.completing("recipes"))
 @options.framework
 @options.accelerator
 @options.cluster
@@ -44,7 +44,15 @@ def recipes(
 
 @click.command()
 @click.argument("file", default="recipe.yaml", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--recipe", "-r", default="qwen3-8b", show_default=True, metavar="NAME", help="The built-in to extend.")
+@click.option(
+    "--recipe",
+    "-r",
+    default="qwen3-8b",
+    show_default=True,
+    metavar="NAME",
+    shell_complete=options.completing("builtins"),
+    help="The built-in to extend.",
+)
 @options.framework
 @options.accelerator
 def init(file: Path, recipe: str, framework: str | None, accelerator: str | None) -> None:

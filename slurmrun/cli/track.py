@@ -24,7 +24,7 @@ def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
 
 
 @click.command()
-@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@options.any_runs
 @click.option("--all", "every", is_flag=True, help="Every run, however old.")
 @options.filters
 @click.option("--watch", "-w", is_flag=True, help="Refresh every 5 seconds, until the runs named have ended.")
@@ -66,7 +66,7 @@ def _print_status(found: "Sequence[Run]", in_detail: bool, as_json: bool) -> Non
 
 
 @click.command()
-@click.argument("run")
+@options.run
 @options.cluster
 @options.as_json
 def why(run: str, cluster: str | None, as_json: bool) -> None:
@@ -84,7 +84,7 @@ def why(run: str, cluster: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@options.runs
 @click.option("--timeout", type=options.Seconds(), help="Give up after this long, with exit status 124.")
 @options.cluster
 @options.as_json

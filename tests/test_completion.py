@@ -1,0 +1,146 @@
+"""Tab, in a real bash."""
+
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.commands import commands
+from support.lab import executable
+
+from slurmrun import home
+from slurmrun.known_runs import KnownRuns
+from slurmrun.spec.cluster import load_cluster
+
+MANUAL = (Path(__file__).parent.parent / "docs/scripting.md").read_text()
+TURN_ON = re.search(r"`(eval [^`]*bash_source[^`]*)`", MANUAL)[1]
+
+
+@pytest.fixture
+def tab(tmp_path):
+    """tab(*lines): what each line has become after one Tab; after Alt-* for a line that ends with `*`."""
+    programs = executable(tmp_path / "bin/slurmrun", f'exec {shlex.quote(sys.executable)} -m slurmrun "$@"').parent
+    show = r"""bind -x '"\C-t": printf "%s\n" "$READLINE_LINE" >&3; READLINE_LINE='"""
+
+    def press(*lines, **variables):
+        keys = "".join(
+            f"slurmrun {line[:-1]}\x1b*\x14" if line[-1] == "*" else f"slurmrun {line}\t\x14" for line in lines
+        )
+        env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "INPUTRC": os.devnull, "HISTFILE": os.devnull}
+        done = subprocess.run(
+            ["bash", "--norc", "-i"],
+            input=f"exec 3>&1; {TURN_ON}; {show}\n{keys}\n",
+            env=env | {"TERM": "xterm"} | variables,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            start_new_session=True,
+            timeout=120,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return [line.removeprefix("slurmrun ").rstrip() for line in done.stdout.splitlines()]
+
+    return press
+
+
+def profile(name, text, runs=()):
+    home.profile_path(name).parent.mkdir(parents=True, exist_ok=True)
+    home.profile_path(name).write_text(text)
+    if runs:
+        KnownRuns(load_cluster(name).profile).add(runs)
+
+
+def test_recipes_are_built_in_names_and_files(tab, tmp_path):
+    (tmp_path / "my recipes").mkdir()
+    for name in ("qwen3-t.yaml", "qwen3-t.txt", "my recipes/big.yaml"):
+        (tmp_path / name).touch()
+    wanted = {
+        "ren": "render",
+        "launch --recipe qwen3-8b/verl-s": "launch --recipe qwen3-8b/verl-sft",
+        "check --recipe=qwen3-8b/verl-s": "check --recipe=qwen3-8b/verl-sft",
+        "recipes qwen3-t*": "recipes qwen3-tiny qwen3-tiny/torchrun-pretrain qwen3-t.yaml",
+        "init -r qwen3-t*": "init -r qwen3-tiny qwen3-tiny/torchrun-pretrain",
+        "render -r my": r"render -r my\ recipes/",
+        r"render -r my\ recipes/": r"render -r my\ recipes/big.yaml",
+        "launch -- cat qwen3-t.t": "launch -- cat qwen3-t.txt",
+    }
+    assert tab(*wanted) == list(wanted.values())
+
+
+def test_runs_are_those_of_the_cluster_in_the_line_and_nothing_logs_in(tab):
+    with socket.create_server(("127.0.0.1", 0)) as login:
+        host = f"host: ssh://127.0.0.1:{login.getsockname()[1]}\n"
+        profile("east", f"{host}workdir: /east", ["old-east", "new-east"])
+        profile("west", f"{host}workdir: /west", ["new-west"])
+        profile("broken", "hots: [")
+        wanted = {
+            "queue --cluster w": "queue --cluster west",
+            "cluster show e": "cluster show east",
+            "status *": "status last new-east old-east",
+            "wait new-east *": "wait new-east last old-east",
+            "logs -c west n": "logs -c west new-west",
+            f"why -c {home.profile_path('west')} n": f"why -c {home.profile_path('west')} new-west",
+            "resume --cluster=west --set a=b --time 1:00 n": "resume --cluster=west --set a=b --time 1:00 new-west",
+            "launch --after o": "launch --after old-east",
+            "shell o": "shell old-east",
+            "shell last -- o": "shell last -- o",
+            "rm -c broken *": "rm -c broken last",
+            "rm -c absent *": "rm -c absent last",
+        }
+        assert tab(*wanted, SLURMRUN_CLUSTER="east") == list(wanted.values())
+        login.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            login.accept()
+
+
+def test_every_parameter_that_names_a_run_a_recipe_or_a_cluster_completes():
+    profile("east", "{}")
+    first = {"run": "last", "runs": "last", "after": "last", "recipe": "qwen3-8b", "cluster": "east"}
+    for path, command in commands():
+        context = command.make_context("slurmrun", [], resilient_parsing=True)
+        for parameter in (each for each in command.params if each.name in first):
+            assert [item.value for item in parameter.shell_complete(context, "")][:1] == [first[parameter.name]], path
+
+
+def test_launch_status_and_rm_keep_the_runs_current_and_need_no_cache(lab, tab):
+    def offered():
+        return tab("why *", SLURMRUN_CLUSTER=str(lab.path))[0].split()[2:]
+
+    runs = [lab.launch("true", "--id", name) for name in ("one", "two")]
+    assert offered() == ["two", "one"]
+    shutil.rmtree(home.cache_dir())
+    assert offered() == []
+    lab.cli("status")
+    assert offered() == ["two", "one"]
+    lab.cli("wait", "one", "two")
+    lab.cli("rm", "two")
+    assert offered() == ["one"]
+
+    [cache] = (home.cache_dir() / "runs").iterdir()
+    cache.write_bytes(b"\xff\0 *\ngone\n")
+    assert offered() == ["gone"]
+    lab.cli("status", "--all")
+    assert offered() == ["one"]
+
+    shutil.rmtree(home.cache_dir())
+    home.cache_dir().touch()  # Not even root can write under a file.
+    assert lab.status(runs[0])["state"] == "succeeded"
+    assert offered() == []
+
+
+def test_only_the_newest_runs_are_kept():
+    known = KnownRuns(load_cluster().profile)
+    known.replace([f"run-{number}" for number in range(10_000)])
+    known.add(["run-9999", "new"])
+    assert known.ids() == [*(f"run-{number}" for number in range(9801, 10_000)), "new"]
+
+
+def test_render_loads_nothing_for_completion():
+    argv = [sys.executable, "-X", "importtime", "-m", "slurmrun", "render", "-r", "qwen3-8b"]
+    loaded = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"slurmrun.cli.options|completion|known_runs", loaded) == ["slurmrun.cli.options"]
