@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rig import sandbox, slurm, until
-
+from benchmarks.rig import sandbox, slurm, until
 from slurmrun import Client, Job, Run
 from slurmrun.sandbox import Sandbox, Settings
 
@@ -86,7 +85,7 @@ def supervisor_cost(box: Sandbox, client: Client, hang_after: str) -> tuple[floa
     return cost
 
 
-def main() -> None:
+def measure() -> None:
     with sandbox(Settings(cred_expire=SLURMS_OWN_CRED_EXPIRE)) as box, Client(box.profile) as client:
         plain = launch(
             client, "[ $SLURMRUN_NODE_RANK = 1 ] && date +%s.%N >> started; [ $SLURMRUN_ATTEMPT = 1 ] || sleep 600"
@@ -102,7 +101,3 @@ def main() -> None:
         for hang_after in ("30m", f"{HANG_AFTER}s"):
             share, calls = supervisor_cost(box, client, hang_after)
             print(f"supervisor with hang_after {hang_after}: {share:.2%} of a core, {calls} Slurm calls in {WATCHED} s")
-
-
-if __name__ == "__main__":
-    main()

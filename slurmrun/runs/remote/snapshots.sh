@@ -26,7 +26,7 @@ store_snapshot() {
         { [[ ! -s $upload/kept ]] || take_kept --link 2>/dev/null || take_kept --preserve=mode,timestamps; } &&
             : >"$upload/snapshot/users/$pin" && set_visibility "$upload/snapshot" && touch -- "$upload/snapshot" &&
             mkdir -p -- "$snapshots" && mv -T -- "$upload/snapshot" "$snapshot"
-    } 2>&1) || fail 2 "the code cannot be stored in $workdir: ${problem%%$'\n'*}"
+    } 2>&1) || cannot_store "$problem"
 }
 
 # Some file systems have no hard links between folders.

@@ -8,14 +8,30 @@ receive() {
     local problem
     unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
     if [[ $visibility == group ]]; then umask 027; fi
-    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming} 2>&1) || fail 2 "the workdir cannot be used: $problem"
+    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming} 2>&1) || cannot_store "$problem"
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
-    problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || fail 2 "the workdir cannot be used: $problem"
+    problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || cannot_store "$problem"
     upload=$problem
     # Once begun, a submission is seen through even if the client goes away.
     trap : HUP PIPE INT
     problem=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $upload/end ]] ||
-        fail 2 "the upload did not unpack in $workdir: ${problem%%$'\n'*}"
+        cannot_store "$problem"
+}
+
+# A repeat of a launch that has its jobs needs no room, and must not be told that it failed.
+cannot_store() {
+    local -r cause=${1%%$'\n'*}
+    if ((${#ids[@]})) && all_have_jobs; then answer "${ids[@]}" && exit; fi
+    if [[ $cause =~ No\ space|[Qq]uota|Wrote\ only ]]; then fail 2 "there is no room in $workdir; free some, and try again ($cause)"; fi
+    fail 2 "the upload cannot be stored in $workdir: $cause"
+}
+
+all_have_jobs() {
+    local id
+    for id in "${ids[@]}"; do
+        [[ -e $runs/$id/run.json ]] && { [[ $asked ]] || read_queue; } && current_job "$id" && [[ $job ]] || return
+    done
+    echo "run $id exists already, so nothing was submitted" >&2
 }
 
 # The mode of the run's own folder is what lets others in, or keeps them out.
@@ -27,14 +43,18 @@ note_submission() {
 }
 
 record_job() {
-    note_submission "$1" >"$dir/state/new.$$" && mv -f -- "$dir/state/new.$$" "$dir/state/submission.$number"
+    note_submission "$1" 1<>"$dir/state/new.$$" && mv -f -- "$dir/state/new.$$" "$dir/state/submission.$number"
 }
 
-# submit SCRIPT. Returns 0 with a job; else 3 or 4 with none; or 30 if there is no telling.
+# submit SCRIPT. Returns 0 with a job; else 2, 3 or 4 with none; or 30 if there is no telling.
 submit() {
     local try output line numbers
     local -r log=$dir/logs/slurm.log
-    : >"$workdir/active/$id"
+    # The job's record gets its room now, in case the disk fills meanwhile.
+    if ! { : >"$workdir/active/$id" && echo >"$dir/state/new.$$"; } 2>/dev/null; then
+        said="there is no room in $workdir; free some, and try again"
+        return 2
+    fi
     for try in 1 2 3; do
         # Not from a working directory that may be gone.
         output=$(cd / && exec sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
@@ -118,7 +138,7 @@ adopt() {
 launch() {
     local index
     need_slurm
-    upload='' base='' snapshot='' marks=()
+    upload='' base='' snapshot='' asked='' marks=()
     trap 'leave; release "$snapshot" "${ids[@]}" "$pin"; [[ $base == "$snapshot" ]] || release "$base" "$pin"' EXIT
     if [[ $project ]]; then offer_base; fi
     if [[ $checked ]]; then facts; elif [[ $project ]]; then fact end ''; fi
@@ -144,7 +164,7 @@ launch_one() {
         depend "$source_run"
     fi
     { note_submission >"$incoming/state/submission.0" && : >"$incoming/state/submitting" &&
-        { [[ -z $snapshot ]] || : >"$snapshot/users/$id"; }; } 2>/dev/null || fail 2 "there is no room for $id in $workdir"
+        { [[ -z $snapshot ]] || : >"$snapshot/users/$id"; }; } 2>/dev/null || cannot_store 'No space left for a new run'
     # Newer Slurm makes the log folder of a stray job, even where its run was removed.
     if [[ -d $dir && ! -e $dir/state ]]; then rm -f -- "$dir/logs/slurm.log" && rmdir -- "$dir/logs" 2>/dev/null; fi
     if ! mv -T -- "$incoming" "$dir" 2>/dev/null; then
@@ -163,7 +183,7 @@ launch_one() {
     fi
     if (($1 > 0)); then said+=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
     case ${doomed:-$outcome} in
-    3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
+    2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
     esac
     : >"$workdir/recent/$id"
     if [[ ${doomed:-$outcome} == 30 ]]; then fail 3 "$said"; fi
@@ -174,7 +194,7 @@ resume() {
     local -r next=$number
     local name
     need_slurm
-    upload='' marks=()
+    upload='' marks=() ids=()
     trap leave EXIT
     receive
     dir=$runs/$id incoming=$upload/runs/$id
@@ -188,8 +208,8 @@ resume() {
     for name in cancelled budget ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
     submit "$incoming/job.sbatch"
     outcome=$?
-    if ((outcome == 3 || outcome == 4)); then
-        rm -f -- "$dir/state/submission.$next" "$dir"/state/secrets* "$workdir/active/$id"
+    if ((outcome && outcome != 30)); then
+        rm -f -- "$dir/state/"{"submission.$next","new.$$"} "$dir"/state/secrets* "$workdir/active/$id"
         mv -- "$incoming"/state/* "$dir/state/" 2>/dev/null
         fail "$outcome" "$said"
     fi

@@ -1,0 +1,1 @@
+"""Measurements of slurmrun on the sandbox. `python -m benchmarks --help` lists them."""

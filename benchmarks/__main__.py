@@ -1,0 +1,75 @@
+"""`python -m benchmarks`: choose the parts, fetch what they need, and run them with no network."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import click
+
+from benchmarks import big_log, growth, recovery, speed
+from benchmarks.cluster import busy_cluster, support
+from benchmarks.command import ROOT, Failure
+from benchmarks.table import FLOOR, OURS, Row, markdown
+from benchmarks.tools import Tool
+
+ROWS: dict[str, Callable[[speed.Field], Iterator[Row]]] = {
+    "render": speed.render,
+    "launch": speed.launch,
+    "relaunch": speed.relaunch,
+    "sweep": speed.sweep,
+    "status": speed.status,
+    "old-runs": growth.old_runs,
+    "queue": growth.queue,
+}
+REPORTS: dict[str, Callable[[], None]] = {"recovery": recovery.measure, "big-log": big_log.measure}
+GROUPS = {"table": list(ROWS), "all": [*ROWS, *REPORTS]}
+
+
+@click.command(epilog=f"The table's parts: {', '.join(ROWS)}. Those with a report of their own: {', '.join(REPORTS)}.")
+@click.argument("parts", nargs=-1, type=click.Choice([*ROWS, *REPORTS, *GROUPS]), metavar="[PART]...")
+@click.option("--rounds", default=7, show_default=True, type=click.IntRange(1), help="Of the table, after a warm-up.")
+@click.option("--no-peers", is_flag=True, help="Only slurmrun and the floor.")
+@click.option("--prepared", is_flag=True, hidden=True)
+def main(parts: tuple[str, ...], rounds: int, no_peers: bool, prepared: bool) -> None:
+    """Time slurmrun beside the floor and its peers, on the sandbox.
+
+    A PART is one of those below, `table` (the default) or `all`. The exit status is 1 if slurmrun or the floor
+    fails; a missed target and a peer's failure are results.
+    """
+    chosen = list(dict.fromkeys(name for part in parts or ["table"] for name in GROUPS.get(part, [part])))
+    rows = [name for name in chosen if name in ROWS]
+    try:
+        if not prepared:
+            support("accounting").prefetch()
+            isolated = str(ROOT / "scripts/isolated")
+            os.execv(isolated, [isolated, sys.executable, "-m", "benchmarks", "--prepared", *sys.argv[1:]])
+        sound = not rows or print_table(rows, [], rounds)
+        for name in chosen:
+            if name in REPORTS:
+                print(f"\n## {name}\n", flush=True)
+                REPORTS[name]()
+    except Failure as error:
+        raise click.ClickException(str(error)) from None
+    sys.exit(0 if sound else 1)
+
+
+def print_table(parts: Sequence[str], peers: Sequence[type[Tool]], rounds: int) -> bool:
+    """Returns whether every command of slurmrun and the floor did its work."""
+    rows: list[Row] = []
+    try:
+        with busy_cluster() as cluster:
+            field, began = speed.Field(cluster, peers, rounds), time.monotonic()
+            for row in (row for part in parts for row in ROWS[part](field)):
+                rows.append(row)
+                click.echo(f"{time.monotonic() - began:4.0f} s  {row.work}: {row.cells.get(OURS, 'fails')}", err=True)
+                for name, error in row.errors.items():
+                    click.echo(f"{name}: {error}", err=True)
+    finally:
+        if rows:
+            print(markdown(rows, [peer.name for peer in peers]), flush=True)
+    return not any(name in row.errors for row in rows for name in (FLOOR, OURS))
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks")

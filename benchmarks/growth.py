@@ -1,0 +1,80 @@
+"""The rows in which slurmrun on a large input is held against itself on a small one. Both are on the login node."""
+
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.cluster import Link
+from benchmarks.command import Done
+from benchmarks.race import Entrant, Laps, expect, race
+from benchmarks.speed import MANY, Field
+from benchmarks.table import FLOOR, OURS, Row, size, timed_row
+from benchmarks.tools import Floor, Slurmrun
+
+OLD_RUNS = 10_000
+RECENT_RUNS, LISTED_RUNS = 100, 20
+SHORT_QUEUE, LONG_QUEUE = 10_000, 100_000
+
+# Slurm would take minutes to queue so many. This repeats what the real squeue says, with a new id on each line.
+_REPEAT = """
+{ sub(/^[0-9]+/, ""); rest[NR] = $0 }
+END { for (job = 1; job <= jobs; job++) print job rest[job % NR + 1] }
+"""
+
+
+def old_runs(field: Field) -> Iterator[Row]:
+    def entrant(count: int) -> Entrant:
+        tool = Slurmrun(field.cluster, Link.LOCAL, field.project)
+        with field.cluster.vacant():
+            launched = tool.command("launch", "--json", "--wait", "--recipe", tool.recipe, "--set=command=echo done")
+            _repeat_run(Path(json.loads(launched.run().stdout)["dir"]), count)
+        everything = json.loads(tool.command("status", "--all", "--json").run().stdout)
+        expect(sum(run["state"] == "succeeded" for run in everything), count, "old runs")
+
+        def lap(_: Laps) -> Done:
+            done = tool.status().run()
+            expect(done.stdout.count("succeeded"), LISTED_RUNS, "runs were listed")
+            return done
+
+        return Entrant(lap)
+
+    results = race({FLOOR: entrant(MANY), OURS: entrant(OLD_RUNS)}, field.rounds)
+    yield timed_row(f"`status` with {OLD_RUNS:,} old runs", f"with {MANY}", results, 1.5)
+
+
+def _repeat_run(run: Path, count: int) -> None:
+    """Leave the workdir as `count` such runs would have."""
+    names = [f"{run.name}-{number}" for number in range(1, count)]
+    for name in names:
+        shutil.copytree(run, run.with_name(name), symlinks=True, copy_function=os.link)
+    for name in names[1 - RECENT_RUNS :]:
+        (run.parent.parent / "recent" / name).touch()
+
+
+def queue(field: Field) -> Iterator[Row]:
+    def entrant(count: int) -> Entrant:
+        tool = Slurmrun(field.cluster, Link.LOCAL, field.project)
+        squeue, real = tool.folder / "squeue", shlex.quote(str(field.cluster.box.bin / "squeue"))
+        squeue.write_text(f'#!/bin/sh\n{real} "$@" | awk -v jobs={count} {shlex.quote(_REPEAT)}\n')
+        squeue.chmod(0o755)
+        tool.env["PATH"] = f"{tool.folder}:{tool.env['PATH']}"
+
+        def lap(laps: Laps) -> Done:
+            done = tool.command("queue", "--json").run()
+            expect(len({job["job_id"] for job in json.loads(done.stdout)}), count, "jobs were listed")
+            peaks[count] = max(peaks.get(count, 0), done.peak_bytes)
+            laps.note = size(peaks[count])
+            return done
+
+        return Entrant(lap)
+
+    peaks: dict[int, int] = {}
+    Floor(field.cluster, Link.LOCAL, field.project).queue_up(MANY)
+    results = race({FLOOR: entrant(SHORT_QUEUE), OURS: entrant(LONG_QUEUE)}, field.rounds)
+    field.cluster.cancel_jobs()
+    row = timed_row(f"`queue --json` on {LONG_QUEUE:,} jobs' output", f"on {SHORT_QUEUE:,}", results, 12)
+    row.require("under 400 MB", LONG_QUEUE in peaks and peaks[LONG_QUEUE] < 400e6)
+    yield row

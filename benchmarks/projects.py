@@ -1,0 +1,60 @@
+"""Git repositories to launch, the same each time."""
+
+import keyword
+import random
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchmarks.command import Command
+
+ENTRY = "train.sh"
+_FOLDERS = 20
+
+
+class Project:
+    """Its job makes the file `started`, and runs until `stop` exists. Both lie outside the code."""
+
+    def __init__(self, folder: Path, contents: Iterable[bytes], suffix: str) -> None:
+        self.code, self.started, self.stop = folder / "code", folder / "started", folder / "stop"
+        self.files = [self.code / ENTRY]
+        self.code.mkdir()
+        started, stop = shlex.quote(str(self.started)), shlex.quote(str(self.stop))
+        self.files[0].write_text(f"touch {started}\nuntil [ -e {stop} ]; do sleep 0.2; done\n")
+        for number, content in enumerate(contents):
+            path = self.code / f"package_{number % _FOLDERS}" / f"module_{number}{suffix}"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(content)
+            self.files.append(path)
+        self._git("init", "--quiet")
+        self._commit()
+
+    def change_one_file(self) -> None:
+        path = self.files[-1]
+        old = path.read_bytes()
+        path.write_bytes(random.Random(old).randbytes(len(old)))
+        self._commit()
+
+    def _commit(self) -> None:
+        self._git("add", "--", *(str(path.relative_to(self.code)) for path in self.files))
+        self._git("commit", "--quiet", "--message=Train")
+
+    def _git(self, *arguments: str) -> None:
+        settings = ("user.name=benchmark", "user.email=benchmark@localhost", "core.compression=0", "gc.auto=0")
+        options = [word for setting in settings for word in ("-c", setting)]
+        Command(["git", *options, *arguments], self.code, {"GIT_CONFIG_GLOBAL": "/dev/null"}).run()
+
+
+def small(folder: Path) -> Project:
+    """200 files and 0.8 MB of text, which compresses about as source code does."""
+    chance = random.Random(0)
+    words = [*keyword.kwlist, *(f"{a}_{b}" for a in keyword.kwlist[3:12] for b in keyword.kwlist[12:30])]
+    lines = ("    " + " ".join(chance.choices(words, k=5)) + "\n" for _ in range(199 * 100))
+    text = "".join(lines).encode()
+    return Project(folder, (text[start : start + 4020] for start in range(0, 199 * 4020, 4020)), ".py")
+
+
+def large(folder: Path) -> Project:
+    """5,000 files and 200 MB, which do not compress."""
+    chance = random.Random(0)
+    return Project(folder, (chance.randbytes(40_000) for _ in range(4999)), ".bin")

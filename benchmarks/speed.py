@@ -1,0 +1,184 @@
+"""The rows in which slurmrun, the floor and the peers do the same work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+from benchmarks import projects
+from benchmarks.cluster import Cluster, Link, disk_use
+from benchmarks.command import Done, Failure, slurmrun
+from benchmarks.projects import Project
+from benchmarks.race import Entrant, Laps, expect, race
+from benchmarks.rig import until
+from benchmarks.table import FLOOR, OURS, Row, size, timed_row
+from benchmarks.tools import Floor, Slurmrun, Tool
+
+MANY = 50
+# A render is so short that it takes more rounds to steady its median.
+RENDERS_A_ROUND = 4
+
+
+@dataclass
+class Field:
+    cluster: Cluster
+    peers: Sequence[type[Tool]]
+    rounds: int
+
+    @cached_property
+    def project(self) -> Project:
+        return projects.small(self.cluster.new_folder("small"))
+
+    def tools(self, link: Link | None = None) -> list[type[Tool]]:
+        return [Floor, Slurmrun, *(peer for peer in self.peers if link is None or link in peer.links)]
+
+    def enter(self, kind: type[Tool], link: Link, lap: Callable[[Tool, Laps], Done], queued: int = 0) -> Entrant:
+        """With `queued` jobs of its own waiting."""
+
+        @cache
+        def tool() -> Tool:
+            made = kind(self.cluster, link, self.project)
+            if queued:
+                before = len(self.cluster.jobs())
+                made.queue_up(queued)
+                expect(len(self.cluster.jobs()) - before, queued, "jobs were queued")
+            return made
+
+        laps = Laps()
+        laps.attempt(tool)
+        return Entrant(lambda laps: lap(tool(), laps), kind in self.peers, laps)
+
+
+def render(field: Field) -> Iterator[Row]:
+    def lap(tool: Tool, _: Laps) -> Done:
+        done = tool.render().run()
+        if tool.name != FLOOR and "#SBATCH" not in done.stdout:
+            raise Failure("it printed no batch script")
+        return done
+
+    home, rounds = field.cluster.new_folder("check"), field.rounds * RENDERS_A_ROUND
+    check = slurmrun("check", "--offline", "--recipe", "qwen3-8b", home=home, cwd=home)
+    entrants = {kind.name: field.enter(kind, kind.links[0], lap) for kind in field.tools()}
+    results = race(entrants | {"check": Entrant(lambda _: check.run())}, rounds)
+    checking = results.pop("check")
+    yield timed_row("`render`", "importing click and jinja2", results, 1.5)
+    yield timed_row("`check --offline`", "`render`", {FLOOR: results[OURS], OURS: checking})
+
+
+def _launch(tool: Tool, jobs: int) -> tuple[Done, int]:
+    """The launch, and the bytes that it sent."""
+    relay = tool.cluster.relay
+    tool.prepare_link()
+    sent, connections = relay.bytes_up, relay.connections
+    done = tool.launch(jobs).run()
+    _check_link(tool, relay.connections - connections)
+    expect(len(tool.cluster.jobs()), jobs, "jobs were queued")
+    return done, relay.bytes_up - sent
+
+
+def _check_link(tool: Tool, connections: int) -> None:
+    if bool(connections) != (tool.link is Link.NEW):
+        raise Failure(f"it made {connections} connections, in a row for: {tool.link.value}")
+
+
+def _first_launch(tool: Tool, laps: Laps, jobs: int = 1) -> Done:
+    tool.forget_code()
+    try:
+        done, sent = _launch(tool, jobs)
+    finally:
+        tool.cluster.cancel_jobs()
+    if tool.link is not Link.LOCAL:
+        if not any(tool.workdir.rglob("module_198.py")):
+            raise Failure("the code was not unpacked on the cluster")
+        laps.note = f"{size(sent)} sent"
+    return done
+
+
+def launch(field: Field) -> Iterator[Row]:
+    for link, limit in ((Link.NEW, 1.5), (Link.OPEN, 2), (Link.LOCAL, None)):
+        results = race({kind.name: field.enter(kind, link, _first_launch) for kind in field.tools(link)}, field.rounds)
+        floor = "`sbatch`" if link is Link.LOCAL else r"`tar \| ssh sbatch`"
+        yield timed_row(f"`launch` with preflight, {link.value}", floor, results, limit)
+
+
+def relaunch(field: Field) -> Iterator[Row]:
+    """Once, since bytes do not stray as times do."""
+    project = projects.large(field.cluster.new_folder("large"))
+    rows = [Row("`launch` again, 1 of 5,000 files (200 MB) changed: sent", {})]
+    rows += [Row(f"the same: more on the cluster's disk {when}", {}) for when in _MOMENTS]
+    for kind in field.tools(Link.NEW):
+        laps = Laps()
+        figures = laps.attempt(partial(_relaunch, kind, field.cluster, project, laps))
+        field.cluster.cancel_jobs()
+        for index, row in enumerate(rows):
+            if figures:
+                row.cells[kind.name] = size(figures[index]) + (f" in {laps.seconds:.1f} s" if index == 0 else "")
+            else:
+                row.errors[kind.name] = str(laps.error)
+            if kind is Slurmrun:
+                limit = 5 if index else 1
+                row.require(f"under {limit} MB", figures is not None and figures[index] < limit * 1e6)
+    yield from rows
+
+
+_MOMENTS = ("while queued", "while the job runs", "after its end")
+
+
+def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, laps: Laps) -> list[int]:
+    tool = kind(cluster, Link.NEW, project)
+    _launch(tool, 1)
+    cluster.cancel_jobs()
+    project.change_one_file()
+    project.started.unlink(missing_ok=True)
+    project.stop.unlink(missing_ok=True)
+    before = disk_use(tool.workdir)
+    done, sent = _launch(tool, 1)
+    laps.runs.append(done)
+    uses = [disk_use(tool.workdir)]
+    with cluster.vacant():
+        until(lambda: project.started.exists() or not cluster.jobs())
+        if not project.started.exists():
+            raise Failure("its job ended without running the code")
+        uses.append(disk_use(tool.workdir))
+        changed = project.files[-1]
+        if all(copy.read_bytes() != changed.read_bytes() for copy in tool.workdir.rglob(changed.name)):
+            raise Failure("the changed file did not reach the cluster")
+        project.stop.touch()
+        until(lambda: not cluster.jobs())
+        uses.append(disk_use(tool.workdir))
+    tool.forget_code()
+    return [sent, *(use - before for use in uses)]
+
+
+def sweep(field: Field) -> Iterator[Row]:
+    many = partial(_first_launch, jobs=MANY)
+    entrants = {kind.name: field.enter(kind, Link.NEW, many) for kind in field.tools(Link.NEW) if kind is not Floor}
+    results = race({FLOOR: field.enter(Slurmrun, Link.NEW, _first_launch)} | entrants, field.rounds)
+    yield timed_row(f"a sweep of {MANY}, {Link.NEW.value}", "one `launch`", results, 2)
+
+
+def status(field: Field) -> Iterator[Row]:
+    calls: dict[str, int] = {}
+
+    def lap(tool: Tool, laps: Laps) -> Done:
+        tool.prepare_link()
+        cluster.take_calls()
+        connections = cluster.relay.connections
+        done = tool.status().run()
+        made = cluster.take_calls()
+        _check_link(tool, cluster.relay.connections - connections)
+        expect(tool.count_pending(done.stdout), MANY, "jobs were shown as pending")
+        laps.note = ", ".join(f"{count} `{name}`" for name, count in made.items())
+        calls[tool.name] = max(calls.get(tool.name, 0), made["squeue"])
+        return done
+
+    cluster = field.cluster
+    for link, limit in ((Link.NEW, 1.5), (Link.OPEN, None), (Link.LOCAL, None)):
+        calls.clear()
+        entrants = {kind.name: field.enter(kind, link, lap, MANY) for kind in field.tools(link)}
+        cluster.await_purge()
+        floor = "`squeue`" if link is Link.LOCAL else "`ssh squeue`"
+        row = timed_row(f"`status` of {MANY} runs, {link.value}", floor, race(entrants, field.rounds), limit)
+        if limit:
+            row.require("one `squeue`", calls.get(OURS) == 1)
+        cluster.cancel_jobs()
+        yield row
