@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -122,6 +123,32 @@ def test_a_secret_reaches_the_job_and_is_nowhere_once_it_ends(lab, ending):
         assert not files_with("hf_s3cr3t", lab.shared)
     lab.wait(run, ending.split()[0])
     assert not files_with("hf_s3cr3t", lab.shared, lab.folder)
+
+
+def test_a_secret_goes_though_its_job_is_cancelled_in_the_second_of_its_submission(lab):
+    run = lab.launch("true", secrets=["TOKEN"], sbatch={"hold": True}, environ={"TOKEN": SECRET})
+    Path(run["dir"], "state/submission.0").write_text(json.dumps({"t": 2**33, "job": run["job_id"]}) + "\n")
+    assert lab.json("cancel", run["id"])[0]["state"] == "cancelled" and not files_with("hf_s3cr3t", lab.shared)
+
+
+def test_status_and_last_do_not_look_at_old_runs(lab):
+    lab.cli(
+        "launch",
+        "--id",
+        "s",
+        "--recipe",
+        lab.recipe("true", sbatch={"hold": True}),
+        "--sweep",
+        f"env.A={','.join('x' * 103)}",
+    )
+    newest = lab.launch("true", sbatch={"hold": True})
+    assert len(list(lab.workdir.glob("recent/*"))) == 100
+    lab.wrap("ls", f'echo "$*" >> {lab.shared}/listed; exec /bin/ls "$@"')
+    assert lab.json("status", "last")[0]["id"] == newest["id"] and len(lab.json("status")) == 104
+    assert lab.json("status", newest["job_id"])[0]["id"] == newest["id"]
+    assert f"{lab.workdir}/runs" not in (lab.shared / "listed").read_text()
+    shutil.rmtree(lab.workdir / "recent")
+    assert lab.json("status", "last")[0]["id"] == newest["id"]
 
 
 def test_a_secret_that_is_not_set_is_refused(lab):

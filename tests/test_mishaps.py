@@ -123,6 +123,8 @@ def test_a_job_that_starts_on_a_full_disk_fails_and_can_be_resumed(lab, small_di
     lab.slurm("scontrol", "release", run["job_id"])
     ended = lab.wait(run, "failed")
     assert not free or "is the disk full?" in ended["reason"]
+    leave_free(small_disk, 0)
+    assert "no room" in lab.cli("resume", run["id"], status=2).stderr and lab.status(run)["state"] == "failed"
     (small_disk / "filler").unlink()
     assert "500000 blob" in lab.logs(lab.json("resume", run["id"], "--set", "sbatch.hold=false", "--wait"))
 

@@ -23,6 +23,14 @@ newest() {
     (cd -- "$runs" && ls -t -- "${ids[@]/%//run.json}" 2>/dev/null | head -n "$1" | cut -d / -f 1)
 }
 
+# with_job JOB FOLDER...: of the runs that the folders name, the last to have that job.
+with_job() {
+    local id
+    cd -- "$runs" && find "${@:2}" -mindepth 1 -maxdepth 1 -printf '%f\n' | while read -r id; do
+        printf '%s\0' "$id"/state/{submission,claim}.*
+    done | xargs -0r grep -lZE "\"job\": \"$1\"|^$1\$" -- | xargs -0r ls -t -- | sed 's,/.*,,; q'
+} 2>/dev/null
+
 # Sets `found`.
 find_run() {
     local matches=() path
@@ -31,10 +39,9 @@ find_run() {
         [[ $found ]] || fail 2 "there is no run in $runs yet"
         return
     elif [[ $1 =~ ^[0-9]+$ ]]; then
-        found=$(find "$runs" -mindepth 3 -maxdepth 3 \( -path '*/state/submission.*' -o -path '*/state/claim.*' \) \
-            -exec grep -lE "\"job\": \"$1\"|^$1\$" {} + 2>/dev/null | tr '\n' '\0' | xargs -0r ls -t | head -n 1)
+        found=$(with_job "$1" "$workdir"/{active,recent})
+        [[ $found ]] || found=$(with_job "$1" "$runs")
         [[ $found ]] || fail 2 "no run in $runs has the job id $1"
-        found=${found%/state/*} found=${found##*/}
         return
     elif [[ -e $runs/$1/run.json ]]; then
         found=$1

@@ -62,7 +62,9 @@ settle_ended_runs() {
         [[ -e $marker ]] || continue
         [[ -d $runs/$id ]] || { rm -f -- "$marker" && continue; }
         current_job "$id"
-        if is_live "$job" || ((submitted + (job ? 0 : submit_patience) >= asked)); then continue; fi
+        if is_live "$job"; then continue; fi
+        # It may have been submitted since Slurm was asked.
+        if [[ -z ${job_state[${job:-0}]} ]] && ((submitted + (job ? 0 : submit_patience) >= asked)); then continue; fi
         rm -f -- "$runs/$id"/state/secrets*
         if [[ $job && ${job_state[$job]} ]]; then
             keep_ending "$id/state/ending.$number" "${job_ending[$job]}"

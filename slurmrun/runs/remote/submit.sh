@@ -172,6 +172,7 @@ launch_one() {
         adopt || return 0
     fi
     marks+=("$dir/state/submitting")
+    : >"$workdir/recent/$id"
     if [[ $doomed ]]; then
         rm -f -- "$dir"/state/secrets*
         echo "$now" >"$dir/state/cancelled"
@@ -183,10 +184,9 @@ launch_one() {
     fi
     if (($1 > 0)); then said+=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
     case ${doomed:-$outcome} in
-    2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir/active/$id" && fail "$outcome" "$said" ;;
+    2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir"/{active,recent}/"$id" && fail "$outcome" "$said" ;;
+    30) fail 3 "$said" ;;
     esac
-    : >"$workdir/recent/$id"
-    if [[ ${doomed:-$outcome} == 30 ]]; then fail 3 "$said"; fi
 }
 
 # `number` is the next submission's, as the client saw it: of two who resume at once, one finds it taken.
@@ -198,11 +198,14 @@ resume() {
     trap leave EXIT
     receive
     dir=$runs/$id incoming=$upload/runs/$id
-    (set -o noclobber && note_submission >"$dir/state/submission.$next") 2>/dev/null || {
+    (set -o noclobber && exec >"$dir/state/submission.$next" && { note_submission || rm -- "$dir/state/submission.$next"; }) 2>/dev/null
+    outcome=$?
+    [[ -e $dir/state/submission.$next ]] || cannot_store 'No space left for the submission'
+    if ((outcome)); then
         echo "run $id has been resumed already" >&2
         answer "$id"
         return
-    }
+    fi
     rm -f -- "$dir"/state/secrets*
     if [[ -e $incoming/state/secrets ]]; then mv -- "$incoming/state/secrets" "$dir/state/"; fi
     for name in cancelled budget ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
