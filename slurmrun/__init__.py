@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from slurmrun.runs.run import Attempt, Run
     from slurmrun.sandbox import Sandbox
     from slurmrun.spec.job import Job
+    from slurmrun.transport import LoginRefusedError
 
 _HOMES = {
     "client": ("Client",),
@@ -40,6 +41,7 @@ _HOMES = {
     "runs.diagnosis": ("Diagnosis",),
     "sandbox": ("Sandbox",),
     "spec.job": ("Job",),
+    "transport": ("LoginRefusedError",),
 }
 
 __all__ = [
@@ -50,6 +52,7 @@ __all__ = [
     "InputError",
     "Job",
     "LogLine",
+    "LoginRefusedError",
     "Metrics",
     "Node",
     "Place",

@@ -82,12 +82,14 @@ class Client:
         return runs
 
     def check(self, job: Job) -> "list[Finding]":
-        """Every finding of the preflight, those that need the cluster too."""
+        """Every finding of the preflight, those that need the cluster too; errors first."""
+        from slurmrun.checks.finding import gravest_first
         from slurmrun.plan import make_plan
         from slurmrun.runs import preflight
         from slurmrun.spec.resolve import resolve
 
-        return preflight.check(self._site, make_plan(resolve(job, self._site.cluster), job.only, job.skip))
+        plan = make_plan(resolve(job, self._site.cluster), job.only, job.skip)
+        return gravest_first(preflight.check(self._site, plan))
 
     def status(
         self,

@@ -1,6 +1,5 @@
 """The operations that need no cluster."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -31,14 +30,14 @@ def render(job: Job, cluster: ClusterName = None) -> str:
 
 def check(job: Job, cluster: ClusterName = None) -> "list[Finding]":
     """The findings of the preflight that need no cluster. `Client.check` has the rest too."""
-    from slurmrun.checks.offline import offline_findings
+    from slurmrun.checks.offline import offline_findings, read_config
 
     plan = plan_job(job, cluster)
     config = None
     if plan.model and not plan.profile.host:  # On a login node the model is at hand.
-        with suppress(OSError, ValueError, RecursionError):
-            config = json.loads(Path(plan.model, "config.json").expanduser().read_bytes())
-    return offline_findings(plan, config if isinstance(config, dict) else None)
+        with suppress(OSError, ValueError):
+            config = read_config(Path(plan.model, "config.json").expanduser().read_bytes())
+    return offline_findings(plan, config)
 
 
 def resolve_recipe(job: Job, cluster: ClusterName = None) -> dict[str, Any]:

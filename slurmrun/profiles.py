@@ -21,6 +21,7 @@ from slurmrun.spec.overrides import node_of
 from slurmrun.spec.reader import read
 from slurmrun.spec.schema import Profile
 from slurmrun.spec.units import slurm_size
+from slurmrun.spec.values import to_plain
 
 
 def add_cluster(
@@ -66,8 +67,6 @@ def clusters() -> list[dict[str, Any]]:
 
 def show_cluster(name: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """A profile with its defaults filled in."""
-    from slurmrun.spec.values import to_plain
-
     cluster = load_cluster(name, needs_slurm=True)
     settings = to_plain(msgspec.structs.asdict(cluster.profile))
     return {"name": cluster.name, "path": str(cluster.path) if cluster.path else None, **settings}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import commands
-from support.lab import executable
+from support.lab import executable, slurmrun
 
 from slurmrun import home
 from slurmrun.known_runs import KnownRuns
@@ -131,6 +131,12 @@ def test_launch_status_and_rm_keep_the_runs_current_and_need_no_cache(lab, tab):
     home.cache_dir().touch()  # Not even root can write under a file.
     assert lab.status(runs[0])["state"] == "succeeded"
     assert offered() == []
+
+
+def test_zsh_is_offered_the_option_with_its_value():
+    profile("east", "{}")
+    asked = {"_SLURMRUN_COMPLETE": "zsh_complete", "COMP_WORDS": "slurmrun queue --cluster=e", "COMP_CWORD": "2"}
+    assert slurmrun("queue", env=os.environ | asked).stdout.split() == ["plain", "--cluster=east", "_"]
 
 
 def test_only_the_newest_runs_are_kept():

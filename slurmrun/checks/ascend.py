@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from slurmrun.checks.report import Level, Report, either
+from slurmrun.checks.finding import Level
+from slurmrun.checks.report import Report, either
 
 _INT_MAX = 2**31 - 1
 _RANGES = {

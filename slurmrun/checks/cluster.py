@@ -1,6 +1,5 @@
 """The preflight's rules about the cluster's files and tools, from the facts that runs/remote/facts.sh gathers."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from slurmrun import home
 from slurmrun.checks.finding import Finding
 from slurmrun.checks.fit import checkpoint_bytes
+from slurmrun.checks.offline import read_config
 from slurmrun.checks.scheduler import scheduler_findings
 from slurmrun.plan import Plan
 from slurmrun.spec.kinds import is_cluster_path, split_mount
@@ -56,11 +56,7 @@ def stores(plan: Plan) -> list[str]:
 
 
 def model_config(plan: Plan, facts: Facts) -> dict[str, Any] | None:
-    try:
-        config = json.loads(facts.get(f"config {plan.model}", "").lstrip("\ufeff"))
-    except (ValueError, RecursionError):
-        return None
-    return config if isinstance(config, dict) else None
+    return read_config(facts.get(f"config {plan.model}", ""))
 
 
 def cluster_findings(plan: Plan, facts: Facts, *, waits: bool) -> list[Finding]:

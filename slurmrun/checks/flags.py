@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from slurmrun.checks.report import Level, Report, did_you_mean
+from slurmrun.checks.finding import Level
+from slurmrun.checks.report import Report, did_you_mean
 from slurmrun.spec.reader import KeyPath
 
 

@@ -6,9 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from slurmrun.checks import fit, flags, megatron
+from slurmrun.checks import flags, megatron
+from slurmrun.checks.finding import Level
+from slurmrun.checks.footprint import Footprint, activation_bytes, megatron_shares
 from slurmrun.checks.megatron import Layout
-from slurmrun.checks.report import ALLOCATION, Level, Report, either, multiples_near, set_by_user, sizes_that
+from slurmrun.checks.report import ALLOCATION, Report, either, multiples_near, set_by_user, sizes_that
 from slurmrun.checks.shape import Shape, from_recipe
 from slurmrun.plan import Plan
 from slurmrun.spec.values import Number, plain_scalar
@@ -120,23 +122,23 @@ def check(report: Report, model: Shape) -> None:
         _parallel_needs(report, given, layout)
 
 
-def footprint(plan: Plan, model: Shape) -> fit.Footprint | None:
+def footprint(plan: Plan, model: Shape) -> Footprint | None:
     given = Flags(plan, model)
     shape, layout = model if model.from_config else given.shape, given.layout
     if not (layout and shape.parameters):
         return None
-    held, optimized = fit.megatron_shares(shape, layout, plan.allocation.nodes * max(plan.allocation.devices, 1))
+    held, optimized = megatron_shares(shape, layout, plan.allocation.nodes * max(plan.allocation.devices, 1))
     tokens = given.count("micro-batch-size") * given.count("seq-length") / layout.cp
     recomputed = given.args.get("recompute-granularity") == "full"
-    activations = fit.activation_bytes(shape, tokens, recomputed=recomputed, tp=layout.tp)
+    activations = activation_bytes(shape, tokens, recomputed=recomputed, tp=layout.tp)
     mend = f"raise {_LAYOUT['tp']} or {_LAYOUT['pp']}, on more nodes if need be"
     if given.lora:
         saved = 0 if "lora-ckpt-filter" in given.args else 2 * shape.parameters
-        return fit.Footprint((0.5 if "qlora" in given.args else 2) * held, 0, 0, activations, saved, mend)
+        return Footprint((0.5 if "qlora" in given.args else 2) * held, 0, 0, activations, saved, mend)
     optimizer = 12 * (optimized if "use-distributed-optimizer" in given.args else held)
     if given.args.keys() & {"swap-optimizer", "optimizer-cpu-offload", "virtual-optimizer"}:
         optimizer = 0
-    return fit.Footprint(2 * held, 4 * held, optimizer, activations, 14 * shape.parameters, f"{mend}, or use LoRA")
+    return Footprint(2 * held, 4 * held, optimizer, activations, 14 * shape.parameters, f"{mend}, or use LoRA")
 
 
 def _names(report: Report, given: Flags) -> None:

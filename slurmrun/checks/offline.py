@@ -1,13 +1,21 @@
 """What can be known to be wrong without the cluster."""
 
+import json
 from typing import Any
 
 from slurmrun.checks import general
-from slurmrun.checks.finding import Finding
+from slurmrun.checks.finding import Finding, gravest_first
 from slurmrun.checks.report import Report
 from slurmrun.plan import Plan
 
-_ORDER = ("error", "warning", "note")
+
+def read_config(text: str | bytes) -> dict[str, Any] | None:
+    """A model's config.json, or None if the text is not one."""
+    try:
+        config = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, RecursionError):
+        return None
+    return config if isinstance(config, dict) else None
 
 
 def offline_findings(plan: Plan, config: dict[str, Any] | None = None) -> list[Finding]:
@@ -21,7 +29,7 @@ def offline_findings(plan: Plan, config: dict[str, Any] | None = None) -> list[F
         ascend.check(report)
     if plan.recipe.framework in ("verl", "mindspeed-llm"):
         _check_trainer(report, config)
-    return sorted(report.findings, key=lambda finding: _ORDER.index(finding.level))
+    return gravest_first(report.findings)
 
 
 def _check_trainer(report: Report, config: dict[str, Any] | None) -> None:

@@ -1,14 +1,12 @@
 """Where the offline rules put their findings, and the wording that they share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
 
-from slurmrun.checks.finding import Finding
+from slurmrun.checks.finding import Finding, Level
 from slurmrun.home import RECIPES
 from slurmrun.plan import Plan
 from slurmrun.spec.reader import KeyPath
 
-Level = Literal["error", "warning", "note"]
 ALLOCATION: tuple[KeyPath, ...] = (("resources", "nodes"), ("resources", "devices"))
 _OF_TRAINING = ("layout", "batch", "mini-batch")
 

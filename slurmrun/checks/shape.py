@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from slurmrun.checks.report import Level, set_by_user
+from slurmrun.checks.finding import Level
+from slurmrun.checks.report import set_by_user
 from slurmrun.errors import InputError
 from slurmrun.plan import Plan
 from slurmrun.spec.catalog import architecture

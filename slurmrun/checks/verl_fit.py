@@ -1,6 +1,6 @@
 """What a verl job holds on a device and on disk."""
 
-from slurmrun.checks import fit
+from slurmrun.checks.footprint import Footprint, activation_bytes, megatron_shares
 from slurmrun.checks.megatron import Layout
 from slurmrun.checks.shape import Shape
 from slurmrun.checks.verl_config import Config
@@ -21,7 +21,7 @@ def layout(config: Config, engine: str) -> Layout | None:
     return Layout(tp, pp, cp, ep, etp) if tp and pp and cp and ep else None
 
 
-def footprint(plan: Plan, shape: Shape) -> fit.Footprint | None:
+def footprint(plan: Plan, shape: Shape) -> Footprint | None:
     config = Config(plan)
     if not shape.parameters or config.foreign or config.switch("trainer.val_only"):
         return None
@@ -30,7 +30,7 @@ def footprint(plan: Plan, shape: Shape) -> fit.Footprint | None:
     if config.megatron:
         if (cut := layout(config, engine)) is None:
             return None
-        held, optimized = fit.megatron_shares(shape, cut, devices)
+        held, optimized = megatron_shares(shape, cut, devices)
         weights, gradients, saved, tp = 2 * held, 4 * held, 14.0, cut.tp
         optimizer = 12 * (held if config.switch(engine + "use_distributed_optimizer") is False else optimized)
         if config.switch(role + "optim.override_optimizer_config.optimizer_cpu_offload"):
@@ -52,11 +52,11 @@ def footprint(plan: Plan, shape: Shape) -> fit.Footprint | None:
     share = config.get(_ROLLOUT + "gpu_memory_utilization")
     rollout_tp = 0 if config.get(_ROLLOUT + "quantization") else config.count(_ROLLOUT + LAYOUT["tp"])
     spread = max(rollout_tp, config.count(_ROLLOUT + "expert_parallel_size"))
-    return fit.Footprint(
+    return Footprint(
         weights,
         gradients,
         optimizer,
-        fit.activation_bytes(shape, _tokens(config), recomputed=recomputed, tp=tp),
+        activation_bytes(shape, _tokens(config), recomputed=recomputed, tp=tp),
         checkpoint=saved * shape.parameters if saves else 0,
         mend="use more nodes" + ("" if config.lora_rank else f", or LoRA ({config.model}lora_rank)"),
         offloaded=offloaded,

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from slurmrun.checks.report import Level, Report, closest, did_you_mean, either
+from slurmrun.checks.finding import Level
+from slurmrun.checks.report import Report, closest, did_you_mean, either
 from slurmrun.checks.verl_config import VERSIONS, Config, table
 from slurmrun.spec.reader import KeyPath
 from slurmrun.spec.values import Number

@@ -54,11 +54,9 @@ class _Commands(click.Group):
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         if "_SLURMRUN_COMPLETE" in os.environ:
-            from click.shell_completion import add_completion_class
+            from slurmrun.cli.completion import adapt_shells
 
-            from slurmrun.cli.completion import Bash
-
-            add_completion_class(Bash)
+            adapt_shells()
         return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -21,7 +21,6 @@ def check(job: Job, cluster: str | None, offline: bool, as_json: bool) -> None:
     else:
         with output.connected(cluster) as client:
             findings = client.check(job)
-    findings.sort(key=lambda each: ("error", "warning", "note").index(each.level))
     errors, warnings = ([each.level for each in findings].count(level) for level in ("error", "warning"))
     if as_json:
         output.print_json(msgspec.to_builtins(findings))

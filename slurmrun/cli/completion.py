@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import click
-from click.shell_completion import BashComplete, CompletionItem
+from click.shell_completion import BashComplete, CompletionItem, ZshComplete, add_completion_class
 
 from slurmrun.errors import SlurmrunError
 from slurmrun.known_runs import KnownRuns
@@ -14,13 +14,27 @@ from slurmrun.spec import catalog
 from slurmrun.spec.cluster import load_cluster, profiles
 
 
-class Bash(BashComplete):
+class _Bash(BashComplete):
     """Bash hands over `--cluster=lab` and `12:00` in pieces, which click would take for arguments."""
 
     def get_completion_args(self) -> tuple[list[str], str]:
         words, text = super().get_completion_args()
         *words, text = re.sub("\0([=:])(?:\0|$)", r"\1", "\0".join([*words, text])).split("\0")
         return words, text
+
+
+class _Zsh(ZshComplete):
+    """Zsh replaces the whole of `--cluster=la`, so the option must be part of what is offered."""
+
+    def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
+        found = super().get_completions(args, incomplete)
+        option = re.match(r"-[^=]*=", incomplete)
+        return [CompletionItem(option[0] + each.value, each.type) for each in found] if option else found
+
+
+def adapt_shells() -> None:
+    add_completion_class(_Bash)
+    add_completion_class(_Zsh)
 
 
 def builtins(_: click.Context, text: str) -> list[CompletionItem]:

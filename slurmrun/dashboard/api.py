@@ -1,5 +1,6 @@
 """What the pages ask for. A GET reads a shared poll; a POST acts."""
 
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -24,6 +25,7 @@ from slurmrun.metrics.export import metrics_csv
 from slurmrun.runs.logs import LogLine
 from slurmrun.runs.queue import QueueEntry
 from slurmrun.runs.run import reference
+from slurmrun.script import render_script
 
 T = TypeVar("T")
 _MOST_LINES, _LONGEST_LINE = 5000, 4000
@@ -159,7 +161,9 @@ def health(source: Source, _: Query) -> dict[str, Any]:
 
 def preflight(source: Source, form: Form) -> dict[str, Any]:
     job = form.job()
-    return {"id": form.new_id(), "script": offline.render(job, source.profile), "findings": source.client.check(job)}
+    plan = offline.plan_job(job, source.profile)
+    run_id = f"{plan.slug}-{secrets.token_hex(3)}"  # Chosen now, so that a launch that is sent twice makes one run.
+    return {"id": run_id, "script": render_script(plan), "findings": source.client.check(job)}
 
 
 def launch(source: Source, form: Form) -> str:

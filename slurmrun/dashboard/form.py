@@ -1,8 +1,6 @@
 """The New job form, as a `Job`."""
 
 import json
-import re
-import secrets
 from typing import get_args
 
 import msgspec
@@ -63,11 +61,6 @@ class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             time=self.time.strip() or None,
             set=[*settings, *_lines(self.set)],
         )
-
-    def new_id(self) -> str:
-        """Chosen at the preflight, so that a launch that is sent twice makes one run."""
-        words = re.findall(r"[a-z0-9]+", (self.name or self.kind).lower())
-        return f"{'-'.join(words)[:40].rstrip('-') or 'run'}-{secrets.token_hex(3)}"
 
 
 def _lines(text: str) -> list[str]:

@@ -1,0 +1,33 @@
+"""The arithmetic of what training takes, which the trainers share."""
+
+from msgspec import Struct
+
+from slurmrun.checks.megatron import Layout
+from slurmrun.checks.shape import Shape
+
+
+class Footprint(Struct, frozen=True):
+    """Bytes on the fullest device, but for the checkpoint, which is on disk."""
+
+    weights: float
+    gradients: float
+    optimizer: float
+    activations: float
+    checkpoint: float
+    mend: str
+    offloaded: float = 0  # of the weights and optimizer state, what waits in host memory between updates
+    rollout: float = 0  # the inference engine's copy of the weights
+    rollout_share: float = 1
+
+
+def megatron_shares(shape: Shape, layout: Layout, devices: int) -> tuple[float, float]:
+    """The parameters that one device holds, and those that it optimizes under the distributed optimizer."""
+    experts = min(shape.expert_parameters, shape.parameters)
+    held = (shape.parameters - experts) / (layout.tp * layout.pp) + experts / layout.sparse
+    return held, min(held, shape.parameters / devices)
+
+
+def activation_bytes(shape: Shape, tokens: float, *, recomputed: bool, tp: int = 1) -> float:
+    """With flash attention in 16 bits: 34 bytes a token, unit and layer, or 2 where a layer is computed again."""
+    per_unit = 2 * shape.layers + 34 if recomputed else 34 * shape.layers
+    return tokens * (per_unit * shape.hidden + 4 * shape.vocabulary) / tp
