@@ -1,5 +1,6 @@
 """The table of failure signatures, which the job's restart decision and `slurmrun why` both read."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from slurmrun.home import TEMPLATES
 class Signature(NamedTuple):
     cause: str
     kind: str
+    scope: str
     pattern: str
     advice: str
 
@@ -19,6 +21,6 @@ def signatures() -> list[Signature]:
     return [Signature(*line.split("\t")) for line in lines if not line.startswith("#")]
 
 
-def search_table() -> str:
-    """What templates/runtime/diagnose.sh needs of it."""
-    return "\n".join("\t".join(row[:3]) for row in signatures())
+def search_table(without: Collection[str] = ()) -> str:
+    """What templates/runtime/diagnose.sh needs of it, less the rows of some scopes."""
+    return "\n".join(f"{row.cause}\t{row.kind}\t{row.pattern}" for row in signatures() if row.scope not in without)

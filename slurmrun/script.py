@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -16,6 +17,7 @@ from slurmrun import failures, quoting
 from slurmrun.frameworks.base import Stage
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
+from slurmrun.plan.parts import impossible_failures, runtime_files
 from slurmrun.record import FORMAT, StoredPlan
 from slurmrun.spec.kinds import is_cluster_path, split_mount
 from slurmrun.spec.values import to_json
@@ -60,9 +62,10 @@ def render_script(plan: Plan) -> str:
             stages=[stage for stage in plan.stages if stage.name in plan.selected or stage.shared_inputs],
             keys={stage.name: _stage_key(stage, programs) for stage in plan.stages},
             mounts=[split_mount(mount) for mount in plan.recipe.mounts],
+            settings=_settings(plan),
             programs=programs,
-            runtime=[_runtime_text(name) for name in _runtime_files(plan)],
-            failures=failures.search_table(),
+            runtime=[_runtime_text(name) for name in runtime_files(plan)],
+            failures=failures.search_table(impossible_failures(plan)),
             record_format=FORMAT,
             stored_plan=to_json(stored_plan(plan)),
         )
@@ -79,21 +82,36 @@ def stored_plan(plan: Plan) -> StoredPlan:
     )
 
 
-def _runtime_files(plan: Plan) -> list[str]:
-    has_shared = any(stage.shared_inputs for stage in plan.stages)
-    names = [
-        *plan.workload.runtime,
-        *([f"accelerators/{plan.accelerator}"] if plan.allocation.devices else []),
-        *(["containers/common", f"containers/{plan.container}"] if plan.container != "none" else []),
-        *(["code"] if plan.local_code else []),
-        *(["shared"] if has_shared else []),
-        *(["lock"] if has_shared or plan.container != "none" else []),
-        *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
-        *(name for each in plan.additions for name in each.runtime),
-        "terminal",
-        "common",
-    ]
-    return list(dict.fromkeys(names))
+def _settings(plan: Plan) -> dict[str, str]:
+    """The script's variables sr_NAME, as bash words. To bash an unset one is empty, so those are left out."""
+    recipe, allocation = plan.recipe, plan.allocation
+    names = [stage.name for stage in plan.stages]
+    words = {
+        "slug": plan.slug,
+        "workdir": _path(plan.profile.workdir),
+        "code": _bash(plan.local_code),
+        "model": _path(plan.model),
+        "dataset": _path(plan.dataset),
+        "output": _path(recipe.output),
+        "devices": _bash(allocation.devices),
+        "gres": _bash(allocation.gres if allocation.devices and plan.accelerator == "ascend" else None),
+        "cpus": _bash(allocation.options.get("cpus-per-task")),
+        "secrets": _array(plan.secrets),
+        "optional_secrets": _array(plan.optional_secrets),
+        "tracker": plan.workload.tracker,
+        "checkpoint_every": _bash(recipe.checkpoints.every),
+        "checkpoints_kept": _bash(recipe.checkpoints.keep),
+        "stages": _array(plan.selected),
+        "from_train": _array(names[names.index("train") :]),
+        "shared_stages": _array(stage.name for stage in plan.stages if stage.shared_inputs),
+        "visibility": recipe.visibility,
+    }
+    words |= {name: _bash(value) for name, value in plan.workload.settings.items()}
+    words |= {name: _bash(value) for each in plan.additions for name, value in each.settings.items()}
+    if plan.container != "none":
+        words["private_tmp"] = _bash("yes" if plan.workload.uses_ray else None)
+        words["other_inputs"] = _array(map(_path, plan.workload.inputs))
+    return {name: word for name, word in words.items() if word not in ("''", "()")}
 
 
 @cache
@@ -111,6 +129,10 @@ def _stage_key(stage: Stage, programs: dict[str, str]) -> str:
 
 def _bash(value: object) -> str:
     return quoting.bash("" if value is None else str(value))
+
+
+def _array(words: Iterable[str]) -> str:
+    return f"({' '.join(words)})"
 
 
 def _path(path: str | None) -> str:

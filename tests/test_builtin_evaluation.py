@@ -115,7 +115,7 @@ def test_mindspeed_knows_every_flag_and_one_node_holds_the_evaluation(recipe):
 )
 def test_scores_are_read_from_the_log(tmp_path, reader, log, expected):
     (tmp_path / "evaluate.txt").write_text(log)
-    sources = "".join(f'source "$0/{name}.sh"; ' for name in ("common", "verl", "mindspeed", "scores"))
+    sources = "".join(f'source "$0/{name}.sh"; ' for name in ("common", "verl_scores", "mindspeed_serving", "scores"))
     code = f"{sources} sr_logs=. sr_state=. sr_stage=evaluate; scores::record base {reader}"
     done = subprocess.run(["bash", "-c", code, TEMPLATES / "runtime"], cwd=tmp_path, capture_output=True, text=True)
     score = tmp_path / "score.base"

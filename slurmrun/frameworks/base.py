@@ -15,6 +15,7 @@ class Stage(Struct, frozen=True):
     arguments: list[str] = []  # lines of quoted bash words
     values: dict[str, Any] = {}  # whatever else the template needs
     shared_inputs: list[str] = []  # the script's variables for the paths that a product shared between runs is made of
+    runtime: list[str] = []  # under templates/runtime/: what the script needs only if this stage runs
     image: str | None = None
     env: dict[str, str] = {}
     optional: bool = False

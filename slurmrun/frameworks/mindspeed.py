@@ -69,7 +69,7 @@ def workload(resolved: Resolved) -> Workload:
         stages.append(train)
     return Workload(
         stages,
-        runtime=["torchrun", "models", "mindspeed", "scores"],
+        runtime=["torchrun", "models", "mindspeed"],
         # With a chat template, the examples are read from a folder beside the questions.
         inputs=[path.removesuffix("/test") or path for path in inputs],
         step_pattern=STEP_PATTERN,
@@ -79,7 +79,8 @@ def workload(resolved: Resolved) -> Workload:
 
 def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str, Any], inputs: list[str]) -> Stage:
     arguments = flags(args | stage_args(resolved, name))
-    return Stage(name, "mindspeed", arguments=arguments, values=values, shared_inputs=inputs)
+    runtime = ["mindspeed_data"] if name == "data" else []
+    return Stage(name, "mindspeed", arguments=arguments, values=values, shared_inputs=inputs, runtime=runtime)
 
 
 def _serving(
@@ -93,7 +94,14 @@ def _serving(
     if data:
         arguments.append(" ".join(["--task-data-path", *map(quoting.bash_path, data)]))
     switch = name.removesuffix("-base")
-    return Stage(name, "mindspeed_serving", arguments=arguments, values=common | values | {"data": data}, switch=switch)
+    return Stage(
+        name,
+        "mindspeed_serving",
+        arguments=arguments,
+        values=common | values | {"data": data},
+        runtime=["mindspeed_serving", "scores"],
+        switch=switch,
+    )
 
 
 def _shape(resolved: Resolved) -> Architecture | None:

@@ -7,7 +7,7 @@ from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.spec.resolve import Resolved
 
-_RUNTIME = {"shell": [], "lightning": ["lightning", "torchrun"]}
+_RUNTIME = {"shell": [], "torchrun": ["torchrun"], "lightning": ["lightning", "torchrun"]}
 
 
 def workload(resolved: Resolved) -> Workload:
@@ -18,7 +18,7 @@ def workload(resolved: Resolved) -> Workload:
     if framework in ("torchrun", "lightning"):
         refuse_interpreter(resolved)
     train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
-    return Workload([train], runtime=_RUNTIME.get(framework, [framework]), uses_ray=framework == "ray")
+    return Workload([train], runtime=_RUNTIME.get(framework, [framework, "polling"]), uses_ray=framework == "ray")
 
 
 def refuse_interpreter(resolved: Resolved) -> None:

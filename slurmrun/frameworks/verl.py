@@ -57,7 +57,7 @@ def workload(resolved: Resolved) -> Workload:
     ]
     return Workload(
         stages if prepares else stages[1:],
-        runtime=["ray", "models", "verl", "scores", *(["verl_install"] if installs else [])],
+        runtime=["ray", "polling", "models", "verl", "verl_ray", *(["verl_install"] if installs else [])],
         programs=["verl_data"] if prepares else [],
         env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
         | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
@@ -83,9 +83,9 @@ def _evaluation(
     fixed["trainer.logger"] = ["console"]  # where the scores are read from
     args = merge([Layer({"args": part}) for part in (train, extra, fixed)], hydra=True).data["args"]
     name = "evaluate-base" if subject == "base" else "evaluate"
-    return Stage(
-        name, "verl_evaluate", True, command, overrides(args), values | {"subject": subject}, switch="evaluate"
-    )
+    values = values | {"subject": subject}
+    runtime = ["scores", "verl_scores"]
+    return Stage(name, "verl_evaluate", True, command, overrides(args), values, runtime=runtime, switch="evaluate")
 
 
 def _saves(resolved: Resolved) -> bool:

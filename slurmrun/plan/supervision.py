@@ -25,26 +25,20 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
     if not (when or notifies or restart != Restart(when=restart.when)):
         return Addition()
     _check_time(resolved, when, allocation)
-    watches = "hang" in when or restart.hang_after is not None or notifies
-    signal = (restart.signal or ("none" if workload.step_pattern else "usr1")).upper().removeprefix("SIG")
+    runtime = ["restart"]
     settings: dict[str, str | int | None] = {
         "when": " ".join(when),
-        "requeue": requeue,
         "max_restarts": restart.max,
         "max_attempts": restart.max_attempts,
-        "max_excluded": restart.max_excluded,
-        "release_time": _NPU_RELEASE_SECONDS if allocation.devices and resolved.accelerator == "ascend" else 0,
+        "release_time": _NPU_RELEASE_SECONDS if allocation.devices and resolved.accelerator == "ascend" else None,
         "progress_file": restart.progress,
-        "hang_after": seconds(restart.hang_after or _HANG_AFTER) if watches else 0,
-        "step_pattern": workload.step_pattern,
-        "uses_ray": "yes" if workload.uses_ray else None,
-        "total_time": seconds(restart.total_time or "0"),
-        "warn_before": seconds(restart.warn_before) if restart.warn_before else None,
-        "signal": None if signal == "NONE" else signal,
     }
-    runtime = ["restart", "watchdog", "probes"]
     if requeue != "never" and not {"node", "preempt", "time"}.isdisjoint(when):
-        runtime.append("handover")
+        runtime += ["handover", "standby"] if requeue == "resubmit" and "node" in when else ["handover"]
+        settings |= {"requeue": requeue, "max_excluded": restart.max_excluded}
+    watchdog = _watchdog(restart, workload, when, notifies)
+    runtime += watchdog.runtime
+    settings |= watchdog.settings
     secret = secret_name(notify.webhook or "")
     if notifies:
         runtime.append("notify")
@@ -58,6 +52,27 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
             "notify_command": notify.command,
         }
     return Addition(runtime, settings, [secret] if secret else [], ["curl"] if notify.webhook else [])
+
+
+def _watchdog(restart: Restart, workload: Workload, when: list[str], notifies: bool) -> Addition:
+    runtime: list[str] = []
+    settings: dict[str, str | int | None] = {}
+    hang_after = seconds(restart.hang_after or _HANG_AFTER)
+    if hang_after and ("hang" in when or restart.hang_after is not None or notifies):
+        runtime += ["hang/common", "hang/steps" if workload.step_pattern else "hang/activity"]
+        settings |= {"hang_after": hang_after, "step_pattern": workload.step_pattern}
+        if workload.uses_ray and not workload.step_pattern:
+            settings["uses_ray"] = "yes"
+    total_time = seconds(restart.total_time or "0")
+    if "time" in when or total_time:
+        runtime.append("deadline")
+        settings["total_time"] = total_time
+        settings["warn_before"] = seconds(restart.warn_before) if restart.warn_before else None
+    signal = (restart.signal or ("none" if workload.step_pattern else "usr1")).upper().removeprefix("SIG")
+    if signal != "NONE":
+        runtime.append("signal")
+        settings["signal"] = signal
+    return Addition(["watchdog", *runtime] if runtime else [], settings)
 
 
 def _check_time(resolved: Resolved, when: list[str], allocation: Allocation) -> None:

@@ -102,8 +102,8 @@ batch::attempt() {
     sr::hook code::unpack || no_code=yes
     if [[ -z $is_restart ]]; then
         sr::hook notify::send start running "attempt $sr_attempt started on $SLURM_JOB_NODELIST"
-        sr::hook handover::on_start
-        sr::hook watchdog::read_deadline
+        sr::hook standby::submit
+        sr::hook deadline::read
     fi
     mkdir -p -- "$sr_output" || batch::fail "cannot make the output directory $sr_output" || return
     # So that `model: run:ID` finds it.

@@ -61,18 +61,6 @@ sr::with_descendants() {
         }'
 }
 
-sr::setup() {
-    eval "$1" || sr::die "this setup line ended with status $?: $1"
-    set +eu
-}
-
-# Runs the user's shell code with the remaining arguments appended.
-sr::shell() {
-    local -r sr_text=$1
-    shift
-    if (($#)); then (eval "$sr_text \"\$@\""); else (eval "$sr_text"); fi
-}
-
 # sr::free_ports FROM TO COUNT: the first of COUNT adjacent ports that nothing on this node uses.
 sr::free_ports() {
     local -r from=$1 count=$3 blocks=$((($2 - $1) / $3))
@@ -90,6 +78,7 @@ sr::free_ports() {
 }
 
 sr::locate() {
+    sr_output='' sr_code=''
     job::settings
     sr_state=$sr_run_dir/state
     sr_logs=$sr_run_dir/logs/attempt-$sr_attempt
@@ -103,7 +92,7 @@ sr::locate() {
 sr::role_command() {
     local name
     sr_role=(bash "$sr_run_dir/job.sbatch" "--$1")
-    for name in sr_home sr_run_dir sr_attempt sr_stage sr_node_cpus sr_names sr_addresses sr_interfaces sr_port \
+    for name in sr_home sr_run_dir sr_attempt sr_stage sr_node_cpus sr_addresses sr_interfaces sr_port \
         sr_device_ids sr_checkpoint sr_image_file sr_rank sr_warn_at sr_limit sr_kill_wait \
         "${sr_shared_stages[@]/#/sr_shared_}"; do
         if [[ ${!name} ]]; then sr_role+=("$name=${!name}"); fi

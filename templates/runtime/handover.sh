@@ -88,10 +88,21 @@ handover::take_over() {
     fi
 }
 
-handover::on_start() {
-    [[ $sr_requeue == resubmit ]] && restart::allows node || return 0
-    handover::submit_standby "$(cut -d ' ' -f 6 "$sr_state/budget" 2>/dev/null)" ||
-        sr::log 'warning: Slurm took no standby job, so the run cannot outlive its first node'
-}
-
 handover::dismiss_standby() { if [[ $sr_standby ]]; then scancel "$sr_standby"; fi; }
+
+handover::avoid() {
+    local nodes left
+    [[ $1 && $sr_source != slurm ]] || return 0 # Slurm itself keeps jobs off a node that is down.
+    IFS=, read -ra nodes <<<"$sr_excluded"
+    if ((${#nodes[@]} >= sr_max_excluded)); then
+        sr_reason+="; restart.max_excluded is $sr_max_excluded"
+        return 1
+    fi
+    left=$(sinfo --noheader --Node --partition="$SLURM_JOB_PARTITION" --format=%N | sort -u |
+        grep -cvxF "$(printf '%s\n' "$1" "${nodes[@]}")")
+    if ((left < SLURM_JOB_NUM_NODES)); then
+        sr_reason+="; the partition has too few other nodes"
+        return 1
+    fi
+    sr_excluded+=${sr_excluded:+,}$1
+}

@@ -6,21 +6,6 @@ mindspeed::enter() {
     cd -- "$1" 2>/dev/null || sr::die "${2:-MindSpeed-LLM} is not in $1; set the image, or framework_dir"
 }
 
-# A download from the hub has its files under data/, beside a README that the reader would trip over.
-mindspeed::find_raw_data() {
-    sr::need_path "$sr_dataset" dataset
-    sr_raw_data=$sr_dataset
-    if [[ -d $sr_dataset/data ]]; then sr_raw_data=$sr_dataset/data; fi
-}
-
-mindspeed::check_data() {
-    local file
-    for file in "$sr_shared_data"/data_packed_{input_ids,attention_mask,labels}_document.{bin,idx}; do
-        [[ -s $file ]] || sr::die "preprocess_data.py ended well, but wrote nothing to $file"
-    done
-    rm -rf -- "$sr_shared_data/scratch"
-}
-
 # Given a folder without a tracker, MindSpeed trains on random weights.
 mindspeed::check_weights() {
     [[ -s $1/$sr_tracker ]] || sr::die "$1 holds no Megatron checkpoint: $sr_tracker is missing"
@@ -44,31 +29,6 @@ mindspeed::choose_start() {
         local -r minutes=$(((sr_warn_at - $(printf '%(%s)T' -1)) / 60))
         sr_start_flags+=(--exit-duration-in-mins $((minutes > 1 ? minutes : 1)))
     fi
-}
-
-# A folder for weights that only this stage uses.
-mindspeed::begin_scratch_weights() {
-    sr_weights=$sr_run_dir/cache/weights
-    rm -rf -- "$sr_weights"
-    mkdir -p -- "$sr_weights" || sr::die "cannot make $sr_weights"
-    trap 'rm -rf -- "$sr_weights"' EXIT
-}
-
-# mindspeed::read_scores TASK...: each has a line "TASK acc = RIGHT/ALL=FRACTION", or a table whose last row is the total.
-mindspeed::read_scores() {
-    awk -v names="$*" '
-        match($0, /[A-Za-z0-9_]+ acc = [0-9]+\/[0-9]+= ?[0-9][0-9.e+-]*/) {
-            count = split(substr($0, RSTART, RLENGTH), part, /[ =]+/)
-            named[tolower(part[1])] = part[count]
-        }
-        NF > 2 && $(NF - 2) == "total" && $NF ~ /^[0-9][0-9.e+-]*$/ { totals[++tables] = $NF }
-        END {
-            count = split(names, tasks, " ")
-            for (i = 1; i <= count; i++) {
-                if (!(tasks[i] in named) && tables != count) exit 1
-                printf "%s\t%.6g\n", tasks[i], tasks[i] in named ? named[tasks[i]] : totals[i]
-            }
-        }'
 }
 
 mindspeed::check_trained() {

@@ -93,12 +93,12 @@ mpi::worker() {
     local line status deadline
     # Opening a file that exists is the one read that NFS never answers from a stale cache.
     (umask 077 && : >>"$mailbox") || return
-    until IFS= read -r -d '' line <"$mailbox"; do sleep 0.2; done
+    until IFS= read -r -d '' line <"$mailbox"; do polling::pause 2; done
     TMPDIR=$SLURMRUN_MPI_DIR bash -c "$line"
     status=$? deadline=$((SECONDS + 30))
     # A daemon also fails when a rank elsewhere does, and then the first node has the status.
     until [[ $(<"$sr_board") == *finished ]]; do
         ((status == 0 || SECONDS < deadline)) || sr::die "Open MPI's daemon ended with status $status on $SLURMD_NODENAME"
-        sleep 0.2
+        polling::pause 2
     done
 }

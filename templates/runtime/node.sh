@@ -4,20 +4,17 @@
 node::main() {
     local child status
     trap 'sr_stopping=yes' TERM INT HUP
-    trap '[[ -z $sr_signal ]] || signal::main' USR1 USR2
+    trap 'sr::hook signal::main' USR1 USR2
     trap node::leave EXIT
     sr::role_command inside
-    if [[ -z $sr_image ]] || ! sr::has container::srun; then job::host_setup; fi
+    if [[ -z $sr_image ]] || ! sr::has container::srun; then sr::hook job::host_setup; fi
     if [[ $sr_image ]]; then sr::hook container::wrap; fi
     # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
     set -m
     SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir "${sr_role[@]}" &
     child=$!
     set +m
-    if [[ $sr_stage == train && -z $sr_step_pattern ]] && ((sr_hang_after)); then
-        probes::count_io &
-        sr_io_counter=$!
-    fi
+    sr::hook signs::start_counting
     samples::record </dev/null >/dev/null 2>&1 &
     sr_sampler=$!
     disown
@@ -52,7 +49,7 @@ node::watch() {
 node::leave() {
     local -r status=$?
     if ((status)); then sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $status"; fi
-    if [[ $sr_io_counter ]]; then kill "$sr_io_counter" 2>/dev/null; fi
+    sr::hook signs::stop_counting
     # shellcheck disable=SC2046  # With the tool that it may be waiting for.
     if [[ $sr_sampler ]]; then kill -KILL $(sr::with_descendants "$sr_sampler") 2>/dev/null; fi
     node::kill_all

@@ -40,7 +40,9 @@ outcome::ask_slurm() {
 
 outcome::read_logs() {
     local names
-    diagnose::judge "$sr_logs" "$sr_stage" "$1" "$2" 64M
+    # The nodes wait meanwhile, so this reads a gigabyte at most, until each log's share is down to a megabyte.
+    local -r share=$((1024 / SLURM_JOB_NUM_NODES))
+    diagnose::judge "$sr_logs" "$sr_stage" "$1" "$2" "$((share > 64 ? 64 : share > 1 ? share : 1))M"
     read -ra names <<<"$sr_names"
     if [[ $sr_cause_rank != - ]]; then sr_failed_node=${names[sr_cause_rank]}; fi
     # An NPU that will not start is its node's fault once; after that it is the image's.

@@ -5,8 +5,7 @@ ray::run() {
     local -r sr_board=$sr_notes/$sr_stage.board sr_ray_timeout=${SLURMRUN_RAY_TIMEOUT:-600}
     local sr_ray_flags sr_worker_ports
     command -v ray >/dev/null || sr::die "there is no ray command on $SLURMD_NODENAME; see image and setup"
-    RAY_AUTH_TOKEN=$(<"$sr_state/secrets.ray") || return
-    export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS=$MASTER_ADDR:$((sr_port + 1))
+    ray::point_at_head || return
     # One idle worker for each CPU, all importing from shared storage at once, only slows the start.
     export RAY_prestart_worker_first_driver=${RAY_prestart_worker_first_driver:-0}
     export RAY_enable_worker_prestart=${RAY_enable_worker_prestart:-0}
@@ -26,6 +25,11 @@ ray::run() {
     *) sr_ray_flags+=(--num-gpus=0) ;;
     esac
     if ((sr_rank == 0)); then ray::head "$@"; else ray::worker; fi
+}
+
+ray::point_at_head() {
+    RAY_AUTH_TOKEN=$(<"$sr_state/secrets.ray") || return
+    export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS=$MASTER_ADDR:$((sr_port + 1))
 }
 
 ray::head() {
@@ -57,7 +61,7 @@ ray::worker() {
             if [[ $news ]] || ((++starts > 3)); then ray::die "Ray stopped on $SLURMD_NODENAME"; fi
             ray::start --address="$RAY_ADDRESS"
         fi
-        sleep 1
+        polling::pause 10
     done
 }
 

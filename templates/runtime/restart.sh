@@ -69,7 +69,7 @@ restart::decide() {
     case $sr_kind in
     time | preempt) restart::allows "$sr_kind" && sr::has handover::go && move=yes ;;
     node)
-        if restart::allows node && sr::has handover::go && restart::exclude "$sr_failed_node"; then
+        if restart::allows node && sr::has handover::avoid && handover::avoid "$sr_failed_node"; then
             move=yes
         else
             [[ $sr_source == logs ]] && restart::allows crash
@@ -98,21 +98,4 @@ restart::pause() {
     outcome::reset
     outcome::ask_slurm
     batch::react
-}
-
-restart::exclude() {
-    local nodes left
-    [[ $1 && $sr_source != slurm ]] || return 0 # Slurm itself keeps jobs off a node that is down.
-    IFS=, read -ra nodes <<<"$sr_excluded"
-    if ((${#nodes[@]} >= sr_max_excluded)); then
-        sr_reason+="; restart.max_excluded is $sr_max_excluded"
-        return 1
-    fi
-    left=$(sinfo --noheader --Node --partition="$SLURM_JOB_PARTITION" --format=%N | sort -u |
-        grep -cvxF "$(printf '%s\n' "$1" "${nodes[@]}")")
-    if ((left < SLURM_JOB_NUM_NODES)); then
-        sr_reason+="; the partition has too few other nodes"
-        return 1
-    fi
-    sr_excluded+=${sr_excluded:+,}$1
 }

@@ -5,7 +5,7 @@ stages::run_all() {
     for sr_stage in "${sr_stages[@]}"; do
         [[ -z $sr_stopping ]] || return
         job::stage_settings "$sr_stage"
-        if ((${#sr_inputs[@]})); then
+        if ((${#sr_inputs[@]})) && sr::has shared::make; then
             shared::make
         elif stages::is_done; then
             sr::log "stage $sr_stage: already done"
@@ -24,33 +24,16 @@ stages::is_done() {
     if [[ -e $sr_state/started.$sr_stage ]]; then
         [[ $(cat -- "$sr_state/done.$sr_stage" 2>/dev/null) == "$sr_key" ]]
     else
-        [[ $sr_creates && ! -e $(stages::unfinished_mark) ]] && stages::has_created
+        sr::has creates::is_whole && creates::is_whole
     fi
-}
-
-stages::has_created() {
-    if [[ $sr_creates == /* ]]; then
-        [[ -e $sr_creates ]]
-    else
-        [[ -e $sr_output/$sr_creates || ($sr_code && -e $sr_code/$sr_creates) ]]
-    fi
-}
-
-# Tells other runs that a file which exists was left half written.
-stages::unfinished_mark() {
-    local path=$sr_creates
-    [[ $path == /* ]] || path=$sr_output/$path
-    echo "$sr_workdir/cache/unfinished-$(sha256sum <<<"$path" | cut -c 1-16)"
 }
 
 stages::run_own() {
     : >"$sr_state/started.$sr_stage"
-    if [[ $sr_creates ]]; then mkdir -p -- "$sr_workdir/cache" && : >"$(stages::unfinished_mark)"; fi
-    if [[ $sr_stage == train ]]; then checkpoints::around stages::step; else stages::step; fi || return
-    if [[ $sr_creates ]]; then
-        stages::has_created || batch::fail "stage $sr_stage ended without creating $sr_creates" || return
-        rm -f -- "$(stages::unfinished_mark)"
-    fi
+    sr::hook creates::begin
+    if [[ $sr_stage == train ]]; then checkpoints::mend_tracker; fi
+    if [[ $sr_stage == train ]] && sr::has prune::around; then prune::around stages::step; else stages::step; fi || return
+    sr::hook creates::finish || return
     echo "$sr_key" | sr::publish "$sr_state/done.$sr_stage"
 }
 
@@ -62,7 +45,7 @@ stages::step() {
     sr::log "stage $sr_stage"
     echo "$sr_stage" >>"$sr_logs/stages"
     : >"$sr_notes/$sr_stage.board"
-    if [[ $sr_image ]]; then container::find_image || return; fi
+    if [[ $sr_image ]]; then sr::hook container::find_image || return; fi
     [[ -z $sr_stopping ]] || return
     sr::role_command node
     sr::hook terminal::note_step

@@ -11,7 +11,7 @@ storage::load_secrets() {
 
 storage::prepared() {
     local sr_item
-    job::host_setup
+    sr::hook job::host_setup
     set +x
     for sr_item in "${sr_storage_env[@]}"; do export "${sr_item?}"; done
     "$@"

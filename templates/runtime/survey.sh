@@ -40,10 +40,10 @@ survey::run() {
     local -r known=$sr_names
     local mark name address interface port count=0 sr_patience=300
     sr_node_cpus=${sr_cpus:-$(tr , '\n' <<<"$SLURM_JOB_CPUS_PER_NODE" | sed 's/(.*//' | sort -n | head -n 1)}
-    # Names need not resolve, so addresses come from Slurm.
+    # Names need not resolve, so addresses come from Slurm. Where it has only the name again, a blank says so.
     if [[ ! $sr_node_addrs ]]; then
         sr_node_addrs=$(scontrol --oneliner show node "$SLURM_JOB_NODELIST" |
-            sed -n 's/^NodeName=\([^ ]*\).* NodeAddr=\([^ ]*\).*/\1=\2/p' | tr '\n' ' ')
+            sed -n 's/^NodeName=\([^ ]*\).* NodeAddr=\([^ ]*\).*/\1=\2/p' | sed 's/^\(.*\)=\1$//' | tr '\n' ' ')
     fi
     : "${sr_kill_wait:=$(scontrol show config | sed -n 's/^KillWait *= *\([0-9]*\).*/\1/p')}"
     sr_names='' sr_addresses='' sr_interfaces='' sr_port=''
@@ -70,7 +70,8 @@ survey::blame_silence() {
     # srun names a node that it cannot reach, and may not wait for the others then.
     name=$(sed -n 's/.*Task launch for .* failed on node \([^ :]*\):.*/\1/p' "$sr_logs/slurmrun.log" | head -n 1)
     if [[ -z $name && $sr_names ]]; then
-        for name in ${1:-$(scontrol show hostnames "$SLURM_JOB_NODELIST")}; do [[ " $sr_names" == *" $name "* ]] || break; done
+        name=$(tr ' ' '\n' <<<"${1:-$(scontrol show hostnames "$SLURM_JOB_NODELIST")}" |
+            grep -m 1 -vxFf <(tr ' ' '\n' <<<"$sr_names"))
     fi
     if [[ $name ]]; then
         outcome::set node node-failure hardware "$name does not answer"

@@ -9,9 +9,9 @@ torchrun::start() {
 # torchrun exits 1 whatever its worker died of, and a peer's may exit sooner, so the logs say who was first.
 torchrun::blame() {
     local first
-    first=$(cd -- "$sr_logs" && for log in "$sr_stage".*.log; do
-        tail -c 200000 -- "$log" 2>/dev/null | grep -aoE 'E[0-9]{4} [0-9:.]+ .*\] failed \(exitcode: -?[0-9]+' | sed "s/\$/ $log/"
-    done | sort | head -n 1)
+    first=$(cd -- "$sr_logs" && tail -v -c 200000 -- "$sr_stage".*.log 2>/dev/null |
+        LC_ALL=C grep -aoE '^==> .* <==$|E[0-9]{4} [0-9:.]+ .*\] failed \(exitcode: -?[0-9]+' |
+        awk '/^==> / { file = $2; next } { print $0, file }' | sort | head -n 1)
     if [[ $first =~ exitcode:\ (-?[0-9]+)\ .*\.([0-9]+)\.log$ ]]; then
         status=$((BASH_REMATCH[1] < 0 ? 128 - BASH_REMATCH[1] : BASH_REMATCH[1])) rank=${BASH_REMATCH[2]}
     fi

@@ -16,30 +16,10 @@ verl::need_checkpoint() {
     if [[ $sr_checkpoint ]]; then sr::need_path "$sr_output/checkpoints/global_step_$sr_checkpoint" 'latest checkpoint'; fi
 }
 
-verl::train() {
-    verl::need_checkpoint
-    # verl reserves CPUs in Ray's books, and waits for ever when too few are there.
-    if ((sr_node_cpus < 5 * sr_devices + 10)); then sr_node_cpus=$((5 * sr_devices + 10)); fi
-    ray::run "$@"
-}
-
 # verl always saves its last step, so it took none.
 verl::check_trained() {
     ((sr_rank > 0)) || [[ $(checkpoints::latest) ]] ||
         sr::die 'training ended with status 0 but saved nothing; has the data fewer rows than data.train_batch_size?'
-}
-
-# From "step:0 - val-core/NAME:0.5 - ...", where NumPy 2 writes np.float64(0.5).
-verl::read_scores() {
-    awk -F ' - ' '/step:[0-9]+ - / {
-        for (i = 2; i <= NF; i++) {
-            if ($i !~ /^val-core\// || !match($i, /:[^:]*$/)) continue
-            name = substr($i, 10, RSTART - 10)
-            value = substr($i, RSTART + 1)
-            sub(/^np\.[a-z0-9]+\(/, "", value)
-            if (value ~ /^-?[0-9]/ && !seen[name]++) printf "%s\t%.6g\n", name, value + 0
-        }
-    }'
 }
 
 verl::export() {

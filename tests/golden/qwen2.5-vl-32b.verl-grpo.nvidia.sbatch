@@ -89,47 +89,27 @@ stage::export() {
     verl::export
 }
 
-job::host_setup() {
-    :
-}
-
 job::settings() {
     sr_slug=qwen2.5-vl-32b
     sr_workdir="$sr_home"/slurmrun
-    sr_code=''
     sr_model="$sr_home"/slurmrun/models/Qwen/Qwen2.5-VL-32B-Instruct
     sr_dataset="$sr_home"/slurmrun/datasets/geometry3k
-    sr_output=''
     sr_devices=8
-    sr_gres=gpu
-    sr_cpus=''
-    sr_secrets=()
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=20
     sr_checkpoints_kept=2
     sr_stages=(data train export)
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
-    sr_optional_secrets=()
     sr_visibility=private
     sr_when='crash hang node preempt'
-    sr_requeue=auto
     sr_max_restarts=3
     sr_max_attempts=200
+    sr_requeue=auto
     sr_max_excluded=4
-    sr_release_time=0
-    sr_progress_file=''
     sr_hang_after=1800
     sr_step_pattern='step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/'
-    sr_uses_ray=yes
-    sr_total_time=0
-    sr_warn_before=''
-    sr_signal=''
-    sr_has_host_setup=''
     sr_private_tmp=yes
-    sr_other_inputs=()
-    sr_mounts=(
-    )
 }
 
 job::stage_settings() {

@@ -406,42 +406,28 @@ stage::infer() {
         --prompt-type qwen3
 }
 
-job::host_setup() {
-    :
-}
-
 job::settings() {
     sr_slug=qwen3-30b-a3b-lora
     sr_workdir="$sr_home"/slurmrun
-    sr_code=''
     sr_model="$sr_home"/slurmrun/models/Qwen/Qwen3-30B-A3B
     sr_dataset="$sr_home"/slurmrun/datasets/alpaca
-    sr_output=''
     sr_devices=8
     sr_gres=npu
-    sr_cpus=''
-    sr_secrets=()
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
     sr_stages=(data convert evaluate-base train export evaluate infer)
     sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
-    sr_optional_secrets=()
     sr_visibility=private
     sr_when='crash hang node preempt'
-    sr_requeue=auto
     sr_max_restarts=3
     sr_max_attempts=200
-    sr_max_excluded=4
     sr_release_time=10
-    sr_progress_file=''
+    sr_requeue=auto
+    sr_max_excluded=4
     sr_hang_after=1800
     sr_step_pattern='iteration +[0-9]+/ *[0-9]+'
-    sr_uses_ray=''
-    sr_total_time=0
-    sr_warn_before=''
-    sr_signal=''
 }
 
 job::stage_settings() {

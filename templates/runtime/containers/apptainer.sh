@@ -1,7 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-container::suffix() { echo sif; }
-
-container::import() { apptainer pull "$2" "docker://$(container::pinned "$1" @ | tr '#' /)"; }
+# ---- Apptainer.
 
 container::wrap() {
     # Trainers write beside their code, as Enroot and Pyxis let them.

@@ -1,56 +1,13 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# ---- Containers: the image, fetched once, and what is mounted in it.
+# ---- Containers: the image, and what is mounted in it.
 
 container::find_image() {
-    local name
     if [[ $sr_image == /* ]]; then
         sr_image_file=$sr_image
         [[ -e $sr_image ]] || batch::fail "the image is missing: there is no $sr_image"
-        return
-    fi
-    sr_image=${sr_image#docker://}
-    name=${sr_image##*/}
-    name=${name//[^A-Za-z0-9._-]/-}
-    name=${name:0:100}-$(uname -m)-$(sha256sum <<<"$sr_image" | cut -c 1-12).$(container::suffix)
-    sr_image_file=$sr_workdir/cache/images/$name
-    lock::make_once "$sr_image_file" "$name" container::import_once
-}
-
-# On a compute node, so that the image has its architecture.
-container::import_once() {
-    local -r sr_draft=${sr_image_file%/*}/draft-$SLURM_JOB_ID-${sr_image_file##*/}
-    sr::log "importing $sr_image into $sr_image_file"
-    mkdir -p -- "${sr_draft%/*}" && rm -f -- "$sr_draft"
-    if sr::run container::import_with_setup "$sr_image" "$sr_draft" && [[ -s $sr_draft ]]; then
-        mv -- "$sr_draft" "$sr_image_file"
     else
-        rm -f -- "$sr_draft"
-        batch::fail "cannot import the image $sr_image"
+        sr::hook registry::find_image
     fi
-}
-
-container::import_with_setup() {
-    job::host_setup
-    container::import "$@"
-}
-
-# container::pinned NAME SEPARATOR: not every runtime takes a tag beside a digest, so the tag goes.
-container::pinned() {
-    if [[ $1 =~ ^(.*[/#])?([^/#:@]+)(:[^/#@]+)?@(sha256:.*)$ ]]; then
-        echo "${BASH_REMATCH[1]}${BASH_REMATCH[2]}$2${BASH_REMATCH[4]}"
-    else
-        echo "$1"
-    fi
-}
-
-# Enroot 3 takes REGISTRY/NAME for a name on Docker Hub, and the part before @ for a user.
-container::enroot_reference() {
-    local name
-    name=$(container::pinned "${1#docker.io[/#]}" :)
-    if [[ $name != *'#'* && $name == */* && (${name%%/*} == *[.:]* || $name == localhost/*) ]]; then
-        name=${name%%/*}'#'${name#*/}
-    fi
-    echo "$name"
 }
 
 # container::add_mount PATH rw|ro|input: makes a path of the host visible at the same place, if it exists and the

@@ -1,7 +1,5 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
-container::suffix() { echo sqsh; }
-
-container::import() { enroot import -o "$2" "docker://$(container::enroot_reference "$1")"; }
+# ---- Enroot.
 
 container::wrap() {
     local mount source destination mode kind name options

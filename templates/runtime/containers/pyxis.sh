@@ -1,27 +1,18 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-container::suffix() { echo sqsh; }
-
-container::import() {
-    local -r reference=$(container::enroot_reference "$1")
-    if command -v enroot >/dev/null; then
-        enroot import -o "$2" "docker://$reference"
-    else
-        sr::srun 1 --container-image="$reference" --container-save="$2" true
-    fi
-}
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317,SC2329
+# ---- Pyxis.
 
 # Pyxis starts the task inside the container, so the host's part is a step of its own. srun passes on the
 # environment that host_setup makes here. This runs in a subshell.
 container::srun() {
     local count mounts status
     trap 'sr_stopping=yes' TERM
-    job::host_setup >>"$sr_logs/$sr_stage.0.log" 2>&1
+    sr::hook job::host_setup >>"$sr_logs/$sr_stage.0.log" 2>&1
     count=$1
     shift
     container::plan_mounts "$(container::scratch)"
     trap container::remove_tmp EXIT
     container::prepare_mounts 2>>"$sr_logs/$sr_stage.0.log"
-    if [[ $sr_tmp || $sr_has_host_setup ]]; then pyxis::on_hosts "$count" prepare || return; fi
+    if [[ $sr_tmp ]] || sr::has job::host_setup; then pyxis::on_hosts "$count" prepare || return; fi
     mounts=$(IFS=, && echo "${sr_mounts[*]/%:rw/}")
     export NVIDIA_VISIBLE_DEVICES=void NVIDIA_DRIVER_CAPABILITIES=compute,utility
     if [[ $sr_wants_gpus ]]; then NVIDIA_VISIBLE_DEVICES=all; fi
@@ -42,7 +33,20 @@ pyxis::on_hosts() {
 }
 
 pyxis::main() {
-    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then job::host_setup; fi
+    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then sr::hook job::host_setup; fi
     container::plan_mounts "$(container::scratch)"
     if [[ $sr_task == prepare ]]; then container::prepare_mounts; else container::remove_tmp; fi
+}
+
+# `slurmrun shell`. A second step, so that host_setup and the mounts are this node's.
+container::enter() {
+    batch::forget_enclosing_job
+    pyxis::on_hosts() { :; }
+    sr::srun() {
+        srun --overlap --quiet --export=ALL --chdir=/ --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" --mem=0 \
+            --cpus-per-task="$sr_node_cpus" --kill-on-bad-exit=0 --unbuffered ${sr_pty:+--pty} "${@:2}"
+    }
+    sr::role_command terminal
+    ln -s /dev/stderr "$sr_notes/terminal/$sr_stage.0.log" 2>/dev/null
+    sr_logs=$sr_notes/terminal container::srun 1 "${sr_role[@]}" "$@" sr_entered=yes
 }

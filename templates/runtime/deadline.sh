@@ -1,0 +1,39 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# ---- The time limit, and restart.total_time: the trainer is warned, and then stopped.
+
+# Sets when to warn the trainer, when to stop it, and which limit that is for.
+deadline::read() {
+    local end='' lead=$sr_warn_before
+    sr_limit=time sr_warn_at='' sr_stop_at=''
+    if restart::allows time &&
+        [[ $(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$SLURM_JOB_ID" --format='%S %e %l') =~ ^([0-9]+)\ ([0-9]+)\ [0-9] ]]; then
+        end=${BASH_REMATCH[2]}
+        : "${lead:=$(((end - BASH_REMATCH[1]) / 4 < 900 ? (end - BASH_REMATCH[1]) / 4 : 900))}"
+    fi
+    if ((sr_total_time)) && ((${end:-0} == 0 || sr_began + sr_total_time - sr_used <= end)); then
+        sr_limit=total-time end=$((sr_began + sr_total_time - sr_used))
+        : "${lead:=900}"
+        lead=$((lead < sr_total_time / 10 ? lead : sr_total_time / 10))
+    fi
+    if [[ $end ]]; then sr_warn_at=$((end - lead)) sr_stop_at=$((end - (lead < 90 ? lead / 3 : 30))); fi
+}
+
+# deadline::shorten_pause NOW: the watchdog is awake at both moments.
+deadline::shorten_pause() {
+    local moment
+    for moment in $sr_warn_at $sr_stop_at; do
+        if ((moment >= $1 && moment - $1 < sr_pause)); then sr_pause=$((moment > $1 ? moment - $1 : 1)); fi
+    done
+}
+
+deadline::check() {
+    local -r now=$1
+    [[ $sr_warn_at ]] && ((now >= (${#sr_warned} ? sr_stop_at : sr_warn_at))) || return 0
+    deadline::read # An administrator, or a suspension, may have moved it.
+    if [[ $sr_warn_at ]] && ((now >= sr_stop_at)); then
+        watchdog::stop_step "$sr_limit"
+    elif [[ $sr_warn_at && -z $sr_warned ]] && ((now >= sr_warn_at)); then
+        sr_warned=yes
+        sr::hook signal::warn
+    fi
+}
