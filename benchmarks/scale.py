@@ -1,0 +1,125 @@
+"""What the supervisor asks of Slurm, and how soon its ranks run, beside a bare srun on as many nodes."""
+
+import os
+import re
+import shlex
+import signal
+import statistics
+import time
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from benchmarks.rig import sandbox, slurm, until
+from slurmrun import Job, render
+from slurmrun.sandbox import Sandbox, Settings
+
+SIZES = (2, 16, 64)
+STARTS = 3
+WATCHED = 35  # longer than a turn of the watchdog
+_COMMANDS = ("srun", "scontrol", "squeue", "sinfo", "sbatch", "scancel", "sacct")
+# Our own question, and the daemons' talk that no job causes.
+_BACKGROUND = ("REQUEST_STATS_INFO", "REQUEST_PING", "MESSAGE_NODE_REGISTRATION_STATUS")
+
+
+@dataclass(frozen=True)
+class Calls:
+    commands: int
+    rpcs: int
+
+    def __sub__(self, other: "Calls") -> "Calls":
+        return Calls(self.commands - other.commands, self.rpcs - other.rpcs)
+
+    def __str__(self) -> str:
+        return f"{self.commands} / {self.rpcs}"
+
+
+class Cluster:
+    """A sandbox on which a job's Slurm commands are counted. Each rank leaves a file with its process id."""
+
+    def __init__(self, box: Sandbox, nodes: int) -> None:
+        self.box, self.nodes, self.folder = box, nodes, box.directory.parent
+        self.counted, self.marks = self.folder / "counted", self.folder / "marks"
+        self.counted.touch()
+        self.marks.mkdir()
+        (self.folder / "bin").mkdir()
+        for name in _COMMANDS:
+            shim = self.folder / "bin" / name
+            shim.write_text(f'#!/bin/sh\necho {name} >>{self.counted}\nexec {box.bin / name} "$@"\n')
+            shim.chmod(0o755)
+        mark = f"{self.marks}/$SLURM_JOB_ID.${{SLURMRUN_ATTEMPT:-0}}.$SLURM_PROCID"
+        self.command = f"echo $BASHPID >{mark}; exec sleep 3600"
+
+    def bare_script(self) -> str:
+        options = f"--nodes={self.nodes} --ntasks-per-node=1 --gres=npu:8"
+        return f"#!/bin/bash\n#SBATCH {options}\nsrun bash -c {shlex.quote(self.command)}\n"
+
+    def supervised_script(self) -> str:
+        """On Ascend, whose devices cost the most to find."""
+        settings = ["code=!unset", f"command={self.command}", "restart.when=[crash,hang,node,preempt]"]
+        job = Job(argv=["true"], accelerator="ascend", nodes=self.nodes, devices=8, set=settings)
+        return render(job, cluster=self.box.profile)
+
+    def calls(self) -> Calls:
+        counts = re.findall(r"(?m)^\s+([A-Z_]+) +\( *\d+\) count:(\d+)", slurm(self.box, "sdiag"))
+        rpcs = sum(int(count) for kind, count in counts if kind not in _BACKGROUND)
+        return Calls(len(self.counted.read_text().split()), rpcs)
+
+    def start(self, script: str) -> tuple[str, float]:
+        """The job, and the seconds from its script's first line until the last rank runs."""
+        path, began = self.folder / "job.sbatch", self.folder / "began"
+        began.unlink(missing_ok=True)
+        # Only once: the nodes run the script too.
+        path.write_text(re.sub(r"(?m)^(?=[^#\n])", f"[ -e {began} ] || : >{began}\n", script, count=1))
+        search_path = f"PATH={self.folder / 'bin'}:{os.environ['PATH']}"
+        sbatch = [str(self.box.bin / "sbatch"), "--parsable", f"--chdir={self.folder}", str(path)]
+        job = slurm(self.box, "env", search_path, *sbatch).strip()
+        return job, self.await_ranks(job, 0) - began.stat().st_mtime
+
+    def await_ranks(self, job: str, attempt: int) -> float:
+        marks = [self.marks / f"{job}.{attempt}.{rank}" for rank in range(self.nodes)]
+        until(lambda: all(mark.exists() and mark.stat().st_size for mark in marks))
+        return max(mark.stat().st_mtime for mark in marks)
+
+    def crash(self, job: str) -> None:
+        os.kill(int((self.marks / f"{job}.0.1").read_text()), signal.SIGKILL)
+        self.await_ranks(job, 1)
+
+    def cancel(self, job: str) -> None:
+        slurm(self.box, "scancel", job)
+        until(lambda: not slurm(self.box, "squeue", "--noheader"))
+
+
+def _starts(cluster: Cluster, script: str) -> tuple[str, Calls, float]:
+    """The last job, which still runs, its calls, and the median time."""
+    job, times = "", []
+    for _ in range(STARTS):
+        if job:
+            cluster.cancel(job)
+        before = cluster.calls()
+        job, seconds = cluster.start(script)
+        times.append(seconds)
+    return job, cluster.calls() - before, statistics.median(times)
+
+
+def _row(nodes: int) -> list[object]:
+    with sandbox(Settings(nodes=tuple(f"n{index + 1}" for index in range(nodes)))) as box:
+        cluster = Cluster(box, nodes)
+        job, bare_calls, bare_time = _starts(cluster, cluster.bare_script())
+        cluster.cancel(job)
+        job, calls, seconds = _starts(cluster, cluster.supervised_script())
+        started = cluster.calls()
+        time.sleep(WATCHED)
+        watched = cluster.calls()
+        cluster.crash(job)
+        restart = cluster.calls() - watched
+        cluster.cancel(job)
+    times = [f"{bare_time:.2f} s", f"{seconds:.2f} s", f"{seconds / bare_time:.1f} x"]
+    return [nodes, bare_calls, calls, watched - started, restart, *times]
+
+
+def measure() -> None:
+    calls = ["Bare `srun`", "Start-up", f"{WATCHED} s while all is well", "A crash restart"]
+    headers = ["Nodes", *calls, "Bare `srun`, time", "Start-up, time", "Ratio"]
+    print("Calls are the script's Slurm commands / all requests to the controller.\n")
+    print(tabulate([_row(nodes) for nodes in SIZES], headers, tablefmt="github"))
