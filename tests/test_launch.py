@@ -142,7 +142,7 @@ def test_status_and_last_do_not_look_at_old_runs(lab):
         f"env.A={','.join('x' * 103)}",
     )
     newest = lab.launch("true", sbatch={"hold": True})
-    assert len(list(lab.workdir.glob("recent/*"))) == 100
+    assert len(list(lab.workdir.glob("recent/*"))) == 101
     lab.wrap("ls", f'echo "$*" >> {lab.shared}/listed; exec /bin/ls "$@"')
     assert lab.json("status", "last")[0]["id"] == newest["id"] and len(lab.json("status")) == 104
     assert lab.json("status", newest["job_id"])[0]["id"] == newest["id"]

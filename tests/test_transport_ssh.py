@@ -340,6 +340,23 @@ def test_the_users_master_serves_where_no_key_does(config, relay, server):
         subprocess.run(["ssh", "-F", file, "-O", "exit", "lab"], capture_output=True)
 
 
+def test_a_shell_starts_ahead_through_the_users_master_but_a_log_in_does_not(config, relay, server, tmp_path):
+    started, profile = tmp_path / "started", server.sandbox.home / ".bash_profile"
+    file = config("ControlMaster auto", f"ControlPath {server.dir}/master", "ControlPersist 30", port=relay.port)
+    profile.write_text(f"echo >> {started}\n{NOISY_PROFILE}")
+    try:
+        with connect("lab", ssh_config=file) as transport:
+            transport._open_early()
+            assert relay.connections == 0 and transport.run("echo one").stdout == b"one\n"
+        with connect("lab", ssh_config=file) as transport:
+            eventually(lambda: started.read_text() == "\n" * 2)
+            assert transport.run("cat", [b"two"]).stdout == b"two" and started.read_text() == "\n" * 2
+            assert transport.run("echo three").stdout == b"three\n" and relay.connections == 1
+    finally:
+        profile.write_text(NOISY_PROFILE)
+        subprocess.run(["ssh", "-F", file, "-O", "exit", "lab"], capture_output=True)
+
+
 def test_auto_falls_back_and_ssh_asks_at_the_terminal_once(config):
     file = config("BatchMode no", port="two-keys", keys=["user", "locked"], known="")
     code = f"""import os

@@ -4,7 +4,8 @@ import json
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from slurmrun.record import Record
@@ -19,17 +20,29 @@ class NewRun(NamedTuple):
     secrets: dict[str, str]
 
 
-def pack(runs: Sequence[NewRun], code: Delta | None = None, progress: Progress | None = None) -> Iterator[bytes]:
-    """`snapshot/` once, `runs/ID/` for each run, and last the file `end`, which shows that nothing was cut off."""
+def pack_runs(runs: Iterable[NewRun]) -> bytes:
+    """`runs/ID/` for each. It depends on nothing that the cluster says, so it can be made during the log-in."""
+    return b"".join(_compressed(_runs(runs)))
+
+
+def pack(
+    runs: bytes, ids: Sequence[str], code: Delta | None = None, progress: Progress | None = None
+) -> Iterator[bytes]:
+    """The packed runs, `snapshot/`, and last the file `end`, which shows that nothing was cut off."""
+    yield runs
+    end = [_text("end", "end"), bytes(2 * tarfile.BLOCKSIZE)]
+    yield from _compressed(chain(_snapshot(code, ids, progress) if code else (), end))
+
+
+def _compressed(blocks: Iterable[bytes]) -> Iterator[bytes]:
     compressor = zlib.compressobj(1, wbits=31)
-    for part in (_snapshot(code, progress) if code else (), _runs(runs, code)):
-        for block in part:
-            if chunk := compressor.compress(block):
-                yield chunk
-    yield compressor.compress(_text("end", "end") + bytes(2 * tarfile.BLOCKSIZE)) + compressor.flush()
+    yield from filter(None, map(compressor.compress, blocks))
+    yield compressor.flush()
 
 
-def _snapshot(code: Delta, progress: Progress | None) -> Iterator[bytes]:
+def _snapshot(code: Delta, ids: Sequence[str], progress: Progress | None) -> Iterator[bytes]:
+    for run_id in ids:
+        yield _header(f"runs/{run_id}/snapshot", kind=tarfile.SYMTYPE, link=f"../../snapshots/{code.name}/code")
     yield _text("name", code.name)
     if code.manifest is None:
         return
@@ -50,15 +63,13 @@ def _snapshot(code: Delta, progress: Progress | None) -> Iterator[bytes]:
     yield _text("kept", "".join(f"{name}\0" for name in code.kept))
 
 
-def _runs(runs: Sequence[NewRun], code: Delta | None) -> Iterator[bytes]:
+def _runs(runs: Iterable[NewRun]) -> Iterator[bytes]:
     for script, record, secrets in runs:
         folder = f"runs/{record.id}"
         for name, mode in (("", 0o700), ("/logs", 0o755), ("/state", 0o755)):
             yield _header(folder + name, kind=tarfile.DIRTYPE, mode=mode)
         if secrets:
             yield _text(f"{folder}/state/secrets", "".join(f"{name}={text}\0" for name, text in secrets.items()), 0o600)
-        if code:
-            yield _header(f"{folder}/snapshot", kind=tarfile.SYMTYPE, link=f"../../snapshots/{code.name}/code")
         yield _text(f"{folder}/job.sbatch", script)
         yield _text(f"{folder}/run.json", record.text())
 

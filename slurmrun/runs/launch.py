@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -13,7 +14,7 @@ from slurmrun.plan import Plan, make_plan
 from slurmrun.plan.stages import as_before
 from slurmrun.record import FORMAT, Record
 from slurmrun.runs import delta, preflight, tracking
-from slurmrun.runs.archive import NewRun, Progress, pack
+from slurmrun.runs.archive import NewRun, Progress, pack, pack_runs
 from slurmrun.runs.run import Run, check_new_id
 from slurmrun.runs.site import Site, log
 from slurmrun.runs.snapshot import Snapshot, take_snapshot
@@ -56,6 +57,9 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
         NewRun(render_script(plan), Record(FORMAT, run_id, stored_plan(plan), commit, dirty), own)
         for (run_id, plan), own in zip(plans.items(), secrets, strict=True)
     ]
+    packer = ThreadPoolExecutor(1)
+    packed = packer.submit(pack_runs, runs)
+    packer.shutdown(wait=False)
 
     project = f"{first.recipe.visibility}-{delta.project_key(first.local_code)}" if first.local_code else ""
 
@@ -65,7 +69,8 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
             refuse_errors(found)
             for finding in found:
                 log.warning(str(finding))
-        return pack(runs, delta.compare(snapshot.files, facts, project) if snapshot else None, progress)
+        code = delta.compare(snapshot.files, facts, project) if snapshot else None
+        return pack(packed.result(), list(plans), code, progress)
 
     base = first.recipe.tags["sweep"] if first_id.startswith(first.recipe.tags.get("sweep", "/") + "-") else first_id
     advice = f"Launch again with --id {base}: no job will be submitted twice"
@@ -111,7 +116,7 @@ def resume(site: Site, name: str, changes: Job) -> Run:
     return send(
         site,
         "resume",
-        lambda _: pack([again]),
+        lambda _: pack(pack_runs([again]), [run.id]),
         f"See `slurmrun status {run.id}` before you try again",
         hears_facts=False,
         id=run.id,

@@ -12,7 +12,6 @@ import weakref
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
 from slurmrun.transport.base import Link, LoginRefusedError, has_terminal, last_line
-from slurmrun.transport.known_hosts import how_to_trust
 from slurmrun.transport.process import ProcessLink
 from slurmrun.transport.target import Target
 
@@ -22,6 +21,7 @@ _WATCHED = """exec 3<&0
 (trap '' INT QUIT HUP TERM; read -r _ <&3; kill $$; rm -rf "$0") >/dev/null 2>&1 &
 exec "$@" 3<&- </dev/null"""
 
+_FRESH_SECONDS = 5  # after which a shell that was started ahead may have lost its link
 _FIXED = (
     "RemoteCommand=none",
     "ClearAllForwardings=yes",
@@ -36,12 +36,33 @@ class OpenSSH:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._master: _Master | None = None
+        self._ahead: tuple[Link, float] | None = None
+
+    def open_ahead(self) -> None:
+        """Start the next command's shell now, if that takes no log-in."""
+        if self._user_has_master():
+            self._ahead = self._start(["-oControlMaster=no"]), time.monotonic()
 
     def open(self) -> Link:
-        argv = self._argv(self._sharing(), "SessionType=default", "LogLevel=ERROR")
+        ahead, self._ahead = self._ahead, None
+        if ahead and time.monotonic() - ahead[1] < _FRESH_SECONDS:
+            return ahead[0]
+        if ahead:
+            ahead[0].close()
+        return self._start(self._sharing())
+
+    def _start(self, sharing: list[str]) -> Link:
+        argv = self._argv(sharing, "SessionType=default", "LogLevel=ERROR")
         return ProcessLink([*argv, framing.REMOTE_COMMAND], self._target.env, self._failure, detach=False)
 
+    def _user_has_master(self) -> bool:
+        check = [*self._target.ssh(), "-O", "check", "--", self._target.name]
+        return not subprocess.run(check, stdin=subprocess.DEVNULL, capture_output=True, env=self._target.env).returncode
+
     def close(self) -> None:
+        if self._ahead:
+            self._ahead[0].close()
+            self._ahead = None
         if self._master:
             self._master.close()
             self._master = None
@@ -58,8 +79,7 @@ class OpenSSH:
         if not (self._master and self._master.alive()):
             self.close()
             if target.get("controlpath"):
-                check = [*target.ssh(), "-O", "check", "--", target.name]
-                if subprocess.run(check, stdin=subprocess.DEVNULL, capture_output=True, env=target.env).returncode == 0:
+                if self._user_has_master():
                     return ["-oControlMaster=no"]
                 if target.get("controlmaster", "no") != "no" and target.get("controlpersist", "no") != "no":
                     return []  # the command starts the user's master, which then serves later calls of slurmrun too
@@ -81,6 +101,8 @@ class OpenSSH:
         return master
 
     def _failure(self, stderr: str, otherwise: str = "the connection was lost") -> UnreachableError:
+        from slurmrun.transport.known_hosts import how_to_trust
+
         host = self._target.name
         if "Host key verification failed" in stderr:
             key = "its host key, or a jump host's," if self._target.get("proxyjump") else "its host key"

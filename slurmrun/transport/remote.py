@@ -4,11 +4,11 @@ import os
 import shutil
 import threading
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Protocol
 
-from slurmrun.errors import InputError
+from slurmrun.errors import InputError, SlurmrunError
 from slurmrun.transport.base import Link, NeedsOpenSSHError, Transport, environment
-from slurmrun.transport.known_hosts import KnownHosts
 from slurmrun.transport.openssh import OpenSSH
 from slurmrun.transport.target import Target, resolve
 
@@ -24,7 +24,22 @@ class Remote(Transport):
         super().__init__(host)
         self._file, self._kind, self._hidden = ssh_config, kind, hidden_env
         self._client: Client | None = None
+        self._resolved: Target | None = None
+        self._is_closed = False
         self._lock = threading.Lock()  # threads share one log-in
+        threading.Thread(target=self._open_early, daemon=True).start()
+
+    def _open_early(self) -> None:
+        """A channel of the user's control master takes two round trips to open, in which the caller can render.
+
+        This never logs in. After an error, the first command meets the same, and reports it.
+        """
+        with self._lock, suppress(SlurmrunError, OSError):
+            if not (self._client or self._is_closed) and self._kind != "fabric" and shutil.which("ssh"):
+                self._resolved = self._resolve()
+                if self._resolved.get("controlpath"):
+                    self._client = client = OpenSSH(self._resolved)
+                    client.open_ahead()
 
     def _open(self) -> Link:
         with self._lock:
@@ -40,6 +55,7 @@ class Remote(Transport):
 
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             if self._client:
                 self._client.close()
 
@@ -47,7 +63,7 @@ class Remote(Transport):
         return resolve(self._where, self._file, environment(self._hidden))
 
     def _choose(self) -> Client:
-        target, have_ssh = self._resolve(), shutil.which("ssh")
+        target, have_ssh = self._resolved or self._resolve(), shutil.which("ssh")
         if self._kind == "openssh":
             if not have_ssh:
                 raise InputError("transport: openssh needs `ssh` on PATH; install it, or use transport: fabric")
@@ -63,6 +79,8 @@ class Remote(Transport):
 
 def needs_openssh(target: Target) -> bool:
     """Whether the configuration asks for something that fabric lacks."""
+    from slurmrun.transport.known_hosts import KnownHosts
+
     values = ("controlpath", "certificatefile", "pkcs11provider", "revokedhostkeys", "knownhostscommand")
     switches = ("controlmaster", "verifyhostkeydns", "proxyusefdpass", "gssapidelegatecredentials")
     return (

@@ -1,11 +1,9 @@
 """What ssh's configuration says about one host."""
 
 import getpass
-import hashlib
 import os
 import re
 import shutil
-import socket
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -60,6 +58,10 @@ class Target:
         return self.number("serveraliveinterval", 15)
 
     def tokens(self) -> dict[str, str]:
+        # Only fabric needs these, and a control master's channel is not to wait for them.
+        import hashlib
+        import socket
+
         alias, here = _split(self.name)[1], socket.gethostname()
         digest = hashlib.sha1(f"{here}{self.hostname}{self.port}{self.user}".encode()).hexdigest()
         remote = {"h": self.hostname, "n": alias, "k": self.get("hostkeyalias", alias), "p": str(self.port)}

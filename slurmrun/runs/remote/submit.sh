@@ -9,6 +9,7 @@ receive() {
     unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
     if [[ $visibility == group ]]; then umask 027; fi
     problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming} 2>&1) || cannot_store "$problem"
+    prune_recent
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
     problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || cannot_store "$problem"
     upload=$problem
@@ -150,7 +151,6 @@ launch() {
     if [[ $after ]]; then find_run "$after" && after=$found; fi
     for index in "${!ids[@]}"; do launch_one "$index"; done
     answer "${ids[@]}"
-    prune_recent
 }
 
 launch_one() {
