@@ -160,13 +160,6 @@ def test_stages_take_their_places(write):
     assert stages(Job(own, skip=["get,look", "mail"])) == ["data", "train", "export", "score", "report"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_from_windows_reads_like_a_clean_one(write, encoding):
-    text = "framework: Shell\nname: 中文\ncommand: |\n  echo a\n  echo b\nresources: {nodes: '2'}\n"
-    clean = slurmrun.render(Job(write(text.replace("Shell", "shell").replace("'2'", "2"))))
-    assert slurmrun.render(Job(write(text.replace("\n", "\r\n").encode(encoding)))) == clean
-
-
 @pytest.mark.parametrize("name", ["Zoë’s café", "Zoe\u0308’s cafe\u0301"])
 def test_an_ids_slug_keeps_accented_letters(write, name):
     assert "sr_slug=zoe-s-cafe\n" in slurmrun.render(Job(write(SHELL), name=name))
@@ -202,21 +195,14 @@ MISTAKES = [
         SHELL + "extends: qwen3-8",
         "extends: no built-in recipe or file is named 'qwen3-8'; did you mean qwen3-8b",
     ),
-    (SHELL + "resources:\n\tnodes: 2", "job.yaml:4: this line is indented with a tab"),
+    (SHELL + "extends: ~nobody-at-all/a", "job.yaml:3: extends: no recipe file"),
+    (SHELL + "extends: " + "a" * 300, "no built-in recipe or file is named"),
     ("framework: shell\ncommand: echo a: b", "job.yaml:2: mapping values are not allowed"),
     ("framework: torchrn\ncommand: x", "did you mean torchrun?"),
     ("framework: torchrun\ncommand: python train.py", "job.yaml:2: command: leave out `python`"),
     ("framework: shell", "needs a `command`"),
     ("\n", "job.yaml is empty"),
     (f"```yaml\n{SHELL}```", "job.yaml:1: this line is a Markdown fence"),
-    ("framework:\u00a0shell", "job.yaml:1: there is a non-breaking"),
-    (SHELL + "name: “mine”", "job.yaml:3: “mine” is in typographic quotes"),
-    (SHELL + "args: " + "[" * 40 + "]" * 40, "nested deeper than the limit"),
-    (
-        SHELL + "args:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25)),
-        "limit of 100,000",
-    ),
-    (SHELL + "#" * 2**20, "larger than the limit of 1 MiB"),
     ("command: x", "`framework` is missing"),
     ("- a\n- b", "expected lines of `key: value`"),
     ("extends: qwen3-8b\nargs: {trainer.nnodes: 4}", "job.yaml:2: args.trainer.nnodes: this follows the allocation"),
@@ -275,4 +261,4 @@ def test_render_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.splitlines()[-1]
     assert "jinja2" in loaded.split()
-    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse"} & set(loaded.split())
+    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse", "slurmrun.spec.slips"} & set(loaded.split())

@@ -10,7 +10,7 @@ from slurmrun.errors import InputError
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation, allocate
-from slurmrun.plan.stages import arrange, select
+from slurmrun.plan.stages import arrange, select, with_mandatory
 from slurmrun.plan.storage import transfers
 from slurmrun.plan.supervision import supervise
 from slurmrun.spec.resolve import Resolved
@@ -58,6 +58,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     additions = [supervise(resolved, workload, allocation), transfers(resolved)]
     if recipe.sample_every:
         additions.append(Addition(settings={"sample_every": max(1, seconds(recipe.sample_every))}))
+    selected = select(stages, only, skip)
     plan = Plan(
         name=name,
         slug=_slug(name),
@@ -70,8 +71,8 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
         additions=additions,
         secrets=list(dict.fromkeys(recipe.secrets + [name for each in additions for name in each.secrets])),
         optional_secrets=[name for each in additions for name in each.optional_secrets],
-        stages=stages,
-        selected=select(stages, only, skip),
+        stages=with_mandatory(stages, selected),
+        selected=selected,
         container=container,
         model=resolved.locate(recipe.model, "models") if recipe.model else None,
         dataset=resolved.locate(recipe.dataset, "datasets") if recipe.dataset else None,

@@ -11,9 +11,13 @@ from slurmrun.spec.reader import suggest
 from slurmrun.spec.resolve import Resolved
 from slurmrun.spec.schema import StageSpec
 
+MAX_STAGES = 100
+
 
 def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
     specs = resolved.recipe.stages
+    if len(specs) > MAX_STAGES:
+        raise resolved.error(("stages",), f"{len(specs):,} are over the limit of {MAX_STAGES}")
     # A command of the user's own takes an opt-in stage's name.
     taken = {name for name, spec in specs.items() if spec.command}
     stages = {stage.name: stage for stage in builtin if stage.switch not in taken}
@@ -30,7 +34,7 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
 
 
 def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> list[str]:
-    """The names of those that run. Opt-in stages that have no other work to spare are made mandatory, in `stages`."""
+    """The names of those that run."""
     names = [stage.name for stage in stages]
     wanted, unwanted = _named("--only", only, names), _named("--skip", skip, names)
 
@@ -42,9 +46,14 @@ def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> lis
     chosen = [stage.name for stage in stages if runs(stage)]
     if not chosen:
         raise InputError("--only and --skip leave no stage to run")
-    if all(stage.switch or stage.shared_inputs for stage in stages if runs(stage)):
-        stages[:] = [replace(stage, optional=False) if stage.switch else stage for stage in stages]
     return chosen
+
+
+def with_mandatory(stages: list[Stage], selected: Sequence[str]) -> list[Stage]:
+    """An opt-in stage may fail to spare the other work. Where none is selected, its failure is the run's."""
+    if all(stage.switch or stage.shared_inputs for stage in stages if stage.name in selected):
+        return [replace(stage, optional=False) if stage.switch else stage for stage in stages]
+    return stages
 
 
 def as_before(

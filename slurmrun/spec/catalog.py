@@ -1,5 +1,6 @@
 """The built-in recipes and model shapes, and how a name finds one."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -40,8 +41,8 @@ def find(name: str, base: Path, framework: str | None = None) -> Path:
     wanted = ALIASES.get(wanted, wanted)
     if wanted in builtin_names():
         return RECIPES / f"{wanted}.yaml"
-    path = base / Path(name).expanduser()
-    if path.exists() and not path.is_dir():
+    path = base / os.path.expanduser(name)
+    if os.path.exists(path) and not path.is_dir():
         return path.resolve() if is_builtin(path) else path  # Messages show it, so without its `..`.
     if name.endswith((".yaml", ".yml", ".json")) or name.startswith((".", "/", "~")):
         raise InputError(f"no recipe file {path}")

@@ -31,8 +31,8 @@ def load_cluster(name: str | os.PathLike[str] | None = None, *, needs_slurm: boo
         return _read(wanted, known[wanted])
     if wanted in ("", "local"):
         return Cluster("local", Profile(), Layer({}))
-    path = Path(wanted).expanduser()
-    if path.is_file():
+    path = Path(os.path.expanduser(wanted))
+    if os.path.isfile(path):
         return _read(path.stem, path)
     if "/" in wanted or path.suffix in (".yaml", ".yml", ".json"):
         raise InputError(f"no cluster profile at {path}")
@@ -54,5 +54,5 @@ def _read(name: str, path: Path) -> Cluster:
     settings = read(read_file(path), Profile)
     data = merge([settings]).data
     if "ssh_config" in data:
-        data["ssh_config"] = str(path.absolute().parent / Path(data["ssh_config"]).expanduser())
+        data["ssh_config"] = str(path.absolute().parent / os.path.expanduser(data["ssh_config"]))
     return Cluster(name, msgspec.convert(data, Profile), settings, path)

@@ -3,16 +3,20 @@
 from typing import Any, get_args, get_origin
 
 from slurmrun.errors import InputError
-from slurmrun.spec.document import Node, parse
+from slurmrun.spec.document import Node, NotYamlError, check_key, parse
 from slurmrun.spec.reader import Layer, field_name, is_section, read, unwrap
 from slurmrun.spec.schema import Recipe
 
 
 def from_assignment(assignment: str, option: str = "--set") -> Layer:
-    key, equals, text = assignment.partition("=")
+    # A shell script that was saved on Windows ends its last argument with \r.
+    key, equals, text = assignment.removesuffix("\r").partition("=")
+    if key != key.strip():
+        key, text = key.strip(), text.strip()
     if not equals or not key:
         raise InputError(f"{option} {assignment}: expected KEY=VALUE, such as resources.time=2h")
     where = f"{option} {key}"
+    check_key(key, where)
     path, hint = _split(key, where)
     return _layer(path, _value(text, hint, where))
 
@@ -64,7 +68,7 @@ def _value(text: str, hint: Any, where: str) -> Node:
     if text[:1] + text[-1:] in ("''", '""') or (text[:1] in ("[", "{") and (takes_collection or hint is Any)):
         try:
             return parse(text, where, numbered=False)
-        except (InputError, UnicodeError):
+        except NotYamlError:
             if takes_collection and text[0] in "[{":
                 raise
     # An empty value is empty text, not YAML's null.

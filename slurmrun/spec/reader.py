@@ -11,9 +11,10 @@ from slurmrun.errors import InputError
 from slurmrun.spec.document import Node
 from slurmrun.spec.kinds import CHECKS
 from slurmrun.spec.schema import SYNONYMS, Profile, Recipe
-from slurmrun.spec.values import BOOLEANS, NULLS, plain_scalar
+from slurmrun.spec.values import BOOLEANS, NULLS, Number, plain_scalar
 
 KeyPath = tuple[str, ...]
+MAX_KEY = 500
 
 
 class Unset:
@@ -45,18 +46,13 @@ def is_section(hint: Any) -> bool:
     return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, Struct)
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
     import difflib
 
     spellings = {name.lower(): name for name in known}
-    return next((spellings[name] for name in difflib.get_close_matches(word.lower(), spellings, 1)), None)
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word."""
-    names = list(known)
-    close = nearest(word, names)
-    return f"did you mean {close}?" if close else f"choose from {', '.join(names)}"
+    close = difflib.get_close_matches(word.lower(), spellings, 1)
+    return f"did you mean {spellings[close[0]]}?" if close else f"choose from {', '.join(spellings.values())}"
 
 
 def field_name(key: str, schema: Any, where: str, path: KeyPath) -> str:
@@ -69,6 +65,8 @@ def field_name(key: str, schema: Any, where: str, path: KeyPath) -> str:
 def _where_it_belongs(name: str, schema: Any) -> str:
     if name in ("gpus", "npus", "gpu", "npu"):
         return "did you mean resources.devices?"
+    if name.startswith("x_"):
+        return "an anchor goes on the first real key that has its value"
     for section, hint in schema.__annotations__.items():
         if is_section(hint) and name in hint.__annotations__:
             return f"did you mean {section}.{name}?"
@@ -82,6 +80,8 @@ def _read(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> 
     if node.unset:
         return Unset
     hint, meta = unwrap(hint)
+    if isinstance(node.value, str) and not node.value.isascii() and get_origin(hint) is not list:
+        node = Node(_as_meant(node.value, node, hint, meta, path), node.where, node.plain)
     if hint is Any:
         return _free_form(node, path, origins)
     if get_origin(hint) is list:
@@ -99,6 +99,26 @@ def _read(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> 
         raise _error(node, path, str(error)) from None
 
 
+def _as_meant(text: str, node: Node, hint: Any, meta: Meta | None, path: KeyPath) -> str:
+    """Look-alikes become plain characters where they can mean nothing else, and are refused where they may."""
+    from slurmrun.spec import slips
+
+    kind, plain = meta and meta.title, slips.plain(text)
+    is_token = hint in (int, bool) or get_origin(hint) is Literal or kind in ("duration", "size")
+    is_number = hint is Any and node.plain and isinstance(plain_scalar(plain), Number | bool)
+    if is_number or (is_token and plain.isascii()):
+        return plain
+    if kind == "shell code":
+        slip = slips.in_shell_code(text)
+    elif node.plain and path != ("description",):
+        slip = slips.in_value(text)
+    else:
+        slip = slips.hidden(text) if kind else None
+    if slip:
+        raise _error(node, path, slip)
+    return text
+
+
 def _mapping(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> dict[str, Any]:
     if not isinstance(node.value, dict):
         raise _error(node, path, "expected `key: value` pairs")
@@ -109,6 +129,10 @@ def _mapping(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) 
             child_hint = hint.__annotations__[name]
             if child.plain and child.value in NULLS and child.value != "~":
                 continue
+        elif not 0 < len(key) <= MAX_KEY - len(".".join(path)):
+            raise _error(
+                child, path[:1], f"a key, with those above it, is empty or over the limit of {MAX_KEY} characters"
+            )
         else:
             name = _read(Node(key, child.where), get_args(hint)[0], path, {})
             child_hint = get_args(hint)[1]
@@ -135,13 +159,14 @@ def _scalar(text: str, hint: Any, meta: Meta | None) -> Any:
             raise InputError(f"expected true or false, not {text!r}")
         return BOOLEANS[text]
     if hint is int:
-        if not re.fullmatch(r"[-+]?[0-9]{1,18}", text.strip()):
+        if not (whole := re.fullmatch(r"([-+]?[0-9]{1,18})(?:\.0)?", text.strip())):
             raise InputError(f"expected a whole number, not {text!r}")
-        if meta and meta.ge is not None and int(text) < meta.ge:
+        number = int(whole[1])
+        if meta and meta.ge is not None and number < meta.ge:
             raise InputError(f"must be {meta.ge} or more, not {text}")
-        if meta and meta.le is not None and int(text) > meta.le:
+        if meta and meta.le is not None and number > meta.le:
             raise InputError(f"must be {meta.le} or less, not {text}")
-        return int(text)
+        return number
     if get_origin(hint) is Literal:
         word = text.strip().lower().replace("_", "-")
         for choice in (word, SYNONYMS.get(word)):

@@ -66,7 +66,7 @@ def resolve(job: Job, cluster: Cluster, strongest: Sequence[Layer] = ()) -> Reso
     if job.recipe:
         framework = merge(options).data.get("framework") if job.framework else None
         builtin, own = _file_layers(catalog.find(os.fspath(job.recipe), Path(), framework))
-        if builtin and framework not in (None, merge(builtin + own).data["framework"]):
+        if builtin and framework not in (None, merge(builtin + own).data.get("framework")):
             raise InputError(f"--framework {framework} does not fit {job.recipe}; name a model alone, such as qwen3-8b")
     elif job.argv:
         builtin, own = [], [_argv_layer(job)]
@@ -121,7 +121,7 @@ def _anchor_code(layer: Layer, base: Path) -> Layer:
     code = layer.data.get("code")
     if isinstance(code, str):
         if "://" not in code:
-            layer.data["code"] = str((base / Path(code).expanduser()).resolve())
+            layer.data["code"] = os.path.realpath(base / os.path.expanduser(code))
         else:
             try:
                 check_url(code)
@@ -168,9 +168,8 @@ def _cluster_layer(cluster: Cluster, framework: Any) -> Layer:
 
 def _accelerator(job: Job, profile: Profile, draft: dict[str, Any]) -> Accelerator:
     if job.accelerator:
-        chosen: Accelerator = read(overrides.node_of({"accelerator": job.accelerator}, "--accelerator"), Profile).data[
-            "accelerator"
-        ]
+        option = read(overrides.node_of({"accelerator": job.accelerator}, "--accelerator"), Profile)
+        chosen: Accelerator = option.data["accelerator"]
         return chosen
     if profile.accelerator:
         return profile.accelerator

@@ -1,7 +1,6 @@
 """`--sweep KEY=A,B,C`: one job for each combination."""
 
 import itertools
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,9 +17,12 @@ _FIXED = ("code", "framework", "visibility")
 def combinations(sweep: Sweep) -> list[list[Layer]]:
     """For each run, the layers that set its values and tag it with them."""
     axes = _axes(sweep)
-    count = math.prod(len(values) for values in axes.values())
-    if count > MAX_RUNS:
-        raise InputError(f"--sweep: {count:,} combinations are over the limit of {MAX_RUNS:,}")
+    count = 1
+    for key, values in axes.items():
+        if (count := count * len(values)) > MAX_RUNS:
+            raise InputError(f"--sweep {key}: {count:,} combinations so far are over the limit of {MAX_RUNS:,}")
+        if isinstance(values, str) or not values or any(value == "" for value in values):
+            raise InputError(f"--sweep {key}: expected KEY=A,B,C, with no value empty")
     layers = [[_layers(key, value, isinstance(sweep, Mapping)) for value in values] for key, values in axes.items()]
     return [[layer for part in parts for layer in part] for parts in itertools.product(*layers)]
 
@@ -30,10 +32,8 @@ def _axes(sweep: Sweep) -> dict[str, Sequence[Any]]:
     for key, values in sweep.items() if isinstance(sweep, Mapping) else map(_split, sweep):
         if key in axes:
             raise InputError(f"--sweep {key}: given twice; list all its values at once")
-        if key in _FIXED:
+        if key.lower() in _FIXED:
             raise InputError(f"--sweep {key}: the runs of a sweep share this; launch them one by one")
-        if isinstance(values, str) or not values or any(value == "" for value in values):
-            raise InputError(f"--sweep {key}: expected KEY=A,B,C, with no value empty")
         axes[key] = values
     return axes
 
@@ -48,7 +48,7 @@ def _split(text: str) -> tuple[str, list[str]]:
             values.append("")
         else:
             values[-1] += token
-    return key, [value.strip() for value in values]
+    return key.strip(), [value.strip() for value in values]
 
 
 def _layers(key: str, value: Any, is_data: bool) -> list[Layer]:

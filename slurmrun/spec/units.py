@@ -5,10 +5,11 @@ import re
 
 from slurmrun.errors import InputError
 
-_AMOUNT = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
+_AMOUNT = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
 _WITH_DAYS = re.compile(r"([0-9]{1,9})-([0-9]{1,9})(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?")
 _CLOCK = re.compile(r"[0-9]{1,9}(?::[0-9]{1,9}){0,2}")
-_WITH_UNITS = re.compile(rf"(?:({_AMOUNT})d ?)?(?:({_AMOUNT})h ?)?(?:({_AMOUNT})m(?:in)? ?)?(?:({_AMOUNT})s)?")
+_UNIT_NAMES = ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
+_WITH_UNITS = "".join(f"(?:({_AMOUNT}) ?(?:{names}) ?)?" for names in _UNIT_NAMES)
 _SIZE = re.compile(rf"({_AMOUNT}) ?(?:([kmgt])(?:i?b)?)?")
 _UNIT_SECONDS = (86400, 3600, 60, 1)
 
@@ -22,7 +23,7 @@ def seconds(text: str) -> int:
         parts = [int(part) for part in spelled.split(":")]
         units = {1: (60,), 2: (60, 1), 3: (3600, 60, 1)}[len(parts)]
         return sum(part * unit for part, unit in zip(parts, units, strict=True))
-    match = _WITH_DAYS.fullmatch(spelled) or _WITH_UNITS.fullmatch(spelled)
+    match = _WITH_DAYS.fullmatch(spelled) or re.fullmatch(_WITH_UNITS, spelled)
     if not spelled or not match:
         raise InputError(f"{text!r} is not a duration: write 90 (minutes), 12:00:00, 2-00:00:00, 45s, 1h30m or 2d")
     total = sum(float(part or 0) * unit for part, unit in zip(match.groups(), _UNIT_SECONDS, strict=True))
@@ -39,12 +40,9 @@ def slurm_time(length: int) -> str:
 
 def brief_time(length: float) -> str:
     """A duration in its two largest units, such as 1h05m."""
-    days, hours, minutes, rest = (
-        int(length) // 86400,
-        int(length) // 3600 % 24,
-        int(length) // 60 % 60,
-        int(length) % 60,
-    )
+    minutes, rest = divmod(int(length), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
     if days:
         return f"{days}d{hours:02}h"
     if hours:

@@ -1,6 +1,7 @@
 """The free-form values under `args` and `sbatch`, whose numbers keep their spelling."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -45,7 +46,8 @@ def plain_scalar(text: str) -> Any:
         return None
     if text in BOOLEANS:
         return BOOLEANS[text]
-    return Number(text) if len(text) < 100 and _NUMBER.fullmatch(text) else text
+    is_number = len(text) < 100 and _NUMBER.fullmatch(text) and math.isfinite(Number(text).value)
+    return Number(text) if is_number else text
 
 
 def to_json(value: Any) -> str:
