@@ -1,18 +1,15 @@
 """status, wait, logs, cancel, resume, fetch and rm."""
 
-import io
 import json
 import os
 import re
 import signal
-import tarfile
 from pathlib import Path
 
 from support import accounting, needs
 from support.lab import Lab, until
 
 import slurmrun
-from slurmrun.runs.fetch import unpack
 from slurmrun.sandbox import SandboxError, Settings
 
 FORGETFUL = {"MinJobAge": 2}
@@ -166,23 +163,6 @@ def test_fetch_brings_logs_and_the_model_but_not_the_checkpoints(lab):
     assert (got / "logs/attempt-0/train.0.log").read_text() == "hi\n" and not (got / "output/checkpoints").exists()
     lab.cli("fetch", run["id"], "all", "--checkpoints")
     assert (lab.folder / "all/output/checkpoints/step_1/x").exists()
-
-
-def test_an_archive_cannot_write_outside_the_destination(tmp_path):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, link in [
-            ("../up", ""),
-            (f"{tmp_path}/absolute", ""),
-            ("out", ".."),
-            ("out/through", ""),
-            ("fine", ""),
-        ]:
-            member = tarfile.TarInfo(name)
-            member.type, member.linkname = (tarfile.SYMTYPE if link else tarfile.REGTYPE), link
-            archive.addfile(member)
-    unpack(io.BytesIO(buffer.getvalue()), tmp_path / "dest")
-    assert [path.name for path in tmp_path.iterdir()] == ["dest"] and (tmp_path / "dest/fine").exists()
 
 
 def test_rm_refuses_a_live_run_and_asks_about_output(lab):

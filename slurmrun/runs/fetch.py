@@ -38,26 +38,39 @@ def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: 
 
 
 def unpack(source: IO[bytes], destination: Path) -> None:
-    """Nothing is written outside the destination, whatever names and links the archive has."""
+    """Nothing is written outside the destination, and no link leads out of it, whatever the archive holds."""
     try:
         destination.mkdir(parents=True, exist_ok=True)
-        root = destination.resolve()
         with tarfile.open(fileobj=source, mode="r|", bufsize=1 << 18) as archive:
             for member in archive:
                 name = PurePosixPath(member.name)
-                if ".." in name.parts or not (root / name).parent.resolve().is_relative_to(root):
-                    log.warning(f"left out {member.name}, which is outside {destination}")
+                if _is_inside(destination, name):
+                    _extract(archive, member, destination / name, len(name.parts) - 1)
                 else:
-                    _extract(archive, member, root / name, root)
+                    log.warning(f"left out {member.name}, which is outside {destination} or behind a link")
     except OSError as error:
         raise InputError(f"cannot write to {error.filename or destination}: {error.strerror}") from None
 
 
-def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, target: Path, root: Path) -> None:
+def _is_inside(root: Path, name: PurePosixPath) -> bool:
+    """No link is followed. Resolving them instead can be fooled, by a chain that is longer than a path may be."""
+    if name.is_absolute() or not name.parts or ".." in name.parts or "\0" in str(name):
+        return False
+    return not any((root / parent).is_symlink() for parent in list(name.parents)[:-1])
+
+
+def _stays_inside(link: str, depth: int) -> bool:
+    """A `..` after a name could climb out of wherever a later link makes that name lead."""
+    path = PurePosixPath(link)
+    ups = path.parts.count("..")
+    return bool(link) and "\0" not in link and not path.is_absolute() and ups <= depth and ".." not in path.parts[ups:]
+
+
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, target: Path, depth: int) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if member.isdir():
         target.mkdir(exist_ok=True)
-    elif member.issym() and (target.parent / member.linkname).resolve().is_relative_to(root):
+    elif member.issym() and _stays_inside(member.linkname, depth):
         target.unlink(missing_ok=True)
         target.symlink_to(member.linkname)
     elif member.isfile() and (content := archive.extractfile(member)):
