@@ -8,21 +8,21 @@ from msgspec import Struct
 
 # For grep on the cluster: the lines that are worth sending. A bar is tqdm's, for the steps of training.
 STEP_ERE = (
-    r"step:[0-9]+ - |iteration +[0-9]+/ *[0-9]+ \||\{'[a-z_/]+': |(^|[^a-z_])(global_)?step=[0-9]+|"
+    r"step:[0-9]+ - |iteration +[0-9]+/ *[0-9]+ \||\{'[A-Za-z0-9_/.@-]+': |(^|[^a-z_])(global_)?step=[0-9]+|"
     r"Total training steps: "
 )
 BAR_ERE = r"(^ *|Training Progress: +|Epoch [0-9/]+: +)[0-9]+%\|[^|]*\| *[0-9]+/[0-9]+ \["
 
-_NUMBER = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|NaN|NAN|inf|INF)"
+_NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|NaN|NAN|inf|INF)"
 _COUNT = "([0-9]{1,15})"
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _VERL = re.compile(rf"(?<![\w/])step:{_COUNT} - (.*)")
 _VERL_PAIR = re.compile(rf"(.+):(?:[\w.]+\()?({_NUMBER})\)?(?: .*)?")
 _MEGATRON = re.compile(rf"iteration +{_COUNT}/ *{_COUNT} \|(.*)")
-_MEGATRON_PAIR = re.compile(rf" *(.+): +({_NUMBER}) *")
+_MEGATRON_PAIR = re.compile(rf"(.+): +({_NUMBER})")
 _TRAINER_PAIR = re.compile(rf"[{{ ]'([^']+)': '?(?:np\.\w+\()?({_NUMBER})\)?'?(?=[,}}])")
 _PLAIN_STEP = re.compile(rf"(?<![\w/-])(?:global_)?step={_COUNT}(?:/{_COUNT})?(?![\w.])")
-_PLAIN_PAIR = re.compile(rf"(?<![\w/.@-])([A-Za-z_][\w/.@-]*)=({_NUMBER})(?=[\s,;|%]|$)")
+_PLAIN_PAIR = re.compile(rf"(?<![\w/.@-])([A-Za-z_][\w/.@-]*)=({_NUMBER})(?=[\s,;|%\]]|$)")
 _BAR = re.compile(
     rf"(^ *|Training Progress: +|Epoch [0-9/]+: +)[0-9]+%\|[^|]*\| *{_COUNT}/{_COUNT} \[([0-9:]+)<([0-9:?]+)"
 )
@@ -60,8 +60,7 @@ class Series(Struct):
             self.total = int(match[1])
         elif match := _PLAIN_STEP.search(line):
             values = _numbers(_PLAIN_PAIR.findall(line))
-            total = values.pop("total_steps", None) or match[2]
-            self.total = int(total) if total else self.total
+            self.total = _count(values.pop("total_steps", None)) or int(match[2] or 0) or self.total
             self._add(
                 int(match[1]), {name: value for name, value in values.items() if name not in ("step", "global_step")}
             )
@@ -81,17 +80,21 @@ class Series(Struct):
 
     def _read_trainer(self, values: Values) -> None:
         """Its lines have no step: that is the bar's, or without a bar the count of its lines."""
-        own = values.pop("step", None) or values.pop("global_step", None)
+        own = _count(values.pop("step", None) or values.pop("global_step", None))
         last = next(reversed(self.steps), 0)
-        self._add(int(own or self.bar_step or (last + 1 if "loss" in values else last)), values)
+        self._add(own or self.bar_step or (last + 1 if "loss" in values else last), values)
 
     def _add(self, step: int, values: Values) -> None:
         if values:
             self.steps.setdefault(step, {}).update(values)
 
 
+def _count(value: float | None) -> int | None:
+    return int(value) if value and 0 < value < 1e15 else None
+
+
 def _pairs(pattern: re.Pattern[str], parts: list[str]) -> Values:
-    return _numbers((match[1], match[2]) for part in parts if (match := pattern.fullmatch(part)))
+    return _numbers((match[1], match[2]) for part in parts if (match := pattern.fullmatch(part.strip())))
 
 
 def _numbers(pairs: Iterable[tuple[str, str]]) -> Values:
@@ -118,5 +121,6 @@ def headline(names: Iterable[str]) -> dict[str, str]:
 
 def step_seconds(recent: Iterable[Values]) -> float | None:
     """The mean of the step times that the trainer printed."""
-    times = [time * unit for values in recent for name, unit in _STEP_SECONDS.items() if (time := values.get(name))]
+    printed = ((values.get(name) or 0) * unit for values in recent for name, unit in _STEP_SECONDS.items())
+    times = [time for time in printed if 0 < time < 1e9]
     return sum(times) / len(times) if times else None

@@ -23,7 +23,12 @@ def progress(lines: list[str], events: list[dict[str, Any]], now: int | None) ->
     began = next((event for event in reversed(events) if event["event"] == "stage"), None)
     if seconds is None and series.bar_left is not None:
         return Progress(step, series.total, series.bar_left)
-    if seconds is None and began and step > (first := int(began.get("checkpoint") or 0)):
+    if seconds is None and began and step > (first := _checkpoint(began)):
         seconds = max(0, now - began["t"]) / (step - first)
     left = None if seconds is None else round(min(max(0, series.total - step) * seconds, 1e9))
     return Progress(step, series.total, left)
+
+
+def _checkpoint(stage: dict[str, Any]) -> int:
+    text = stage.get("checkpoint", "")
+    return int(text) if text.isdecimal() and len(text) < 20 else 0

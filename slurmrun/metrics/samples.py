@@ -20,8 +20,9 @@ class Sample(NamedTuple):
 
 
 def parse_sample(line: str) -> Sample | None:
-    words = line.split()
-    if len(words) != 5 or words[4] != "." or not all(word.isdecimal() and len(word) < 12 for word in words[:2]):
+    words = line.split(" ")
+    # A longer time is a torn line's first digits and a whole line, and would hide every sample after it.
+    if len(words) != 5 or words[4] != "." or not all(word.isdecimal() and len(word) <= 10 for word in words[:2]):
         return None
     t = int(words[0])
     rows = (part.split(",") for part in words[3].split(";"))

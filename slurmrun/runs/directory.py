@@ -1,14 +1,13 @@
 """What a run directory holds, read from the report of remote/status.sh."""
 
 import gzip
-import json
 import re
 from collections import defaultdict
-from typing import Any
 
 import msgspec
 
 from slurmrun.record import FORMAT, Record, read_record
+from slurmrun.runs.events import Event, read_events, read_submission
 from slurmrun.runs.site import log
 from slurmrun.slurm.squeue import QueuedJob, parse_ending, parse_jobs
 
@@ -29,10 +28,16 @@ class Directory(msgspec.Struct):
     path: str
     record: Record
     submissions: list[Submission]
-    events: list[dict[str, Any]]
+    events: list[Event]
     cancelled: bool
     scores: dict[str, dict[str, float]]
     step_lines: list[str]
+
+    @property
+    def node_names(self) -> list[str]:
+        """Of every attempt."""
+        lists = (event["names"].split() for event in self.events if event["event"] == "nodes")
+        return list(dict.fromkeys(name for names in lists for name in names))
 
 
 class Report(msgspec.Struct):
@@ -59,7 +64,7 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
         return None
     try:
         record = read_record("\n".join(files["run.json"]))
-    except ValueError as error:
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         log.warning(f"{path}/run.json cannot be read, so that run is left out: {error}")
         return None
     if record.format > FORMAT:
@@ -68,7 +73,7 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
     submissions = [_submission(files, 0)]
     while f"submission.{len(submissions)}" in files:
         submissions.append(_submission(files, len(submissions)))
-    events = _json_lines(files["events"])
+    events = read_events(files["events"])
     for event in events:  # The files are not read at one instant, and a successor may have started meanwhile.
         if event.get("submission") == len(submissions):
             submissions.append(Submission(event["t"], event["job"]))
@@ -77,24 +82,13 @@ def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory
 
 
 def _scores(lines: list[str]) -> dict[str, float]:
-    matches = (re.fullmatch(r"(.+)\t(-?[0-9]*\.?[0-9]+(?:e[-+]?[0-9]{1,2})?)", line) for line in lines)
+    matches = (re.fullmatch(r"(.+)\t(-?(?:[0-9]{0,20}\.)?[0-9]{1,20}(?:e[-+]?[0-9]{1,2})?)", line) for line in lines)
     return {match[1]: float(match[2]) for match in matches if match}
 
 
 def _submission(files: dict[str, list[str]], number: int) -> Submission:
-    noted = next(iter(_json_lines(files.get(f"submission.{number}", []))), {})
-    claim = "".join(files.get(f"claim.{number}", []))
+    noted = read_submission(files.get(f"submission.{number}", []))
+    claim = "".join(files.get(f"claim.{number}", [])).strip("\0")
     ending = parse_ending("".join(files.get(f"ending.{number}", [])))
     job_id = claim or noted.get("job") or (ending.job_id if ending else None)
     return Submission(noted.get("t"), job_id or None, noted.get("after"), ending)
-
-
-def _json_lines(lines: list[str]) -> list[dict[str, Any]]:
-    """A line that a crash tore is passed over, but not the whole one that a later writer added to it."""
-    objects = []
-    for line in lines:
-        try:
-            objects.append(json.loads(line[max(line.rfind('{"t": '), 0) :]))
-        except ValueError:
-            continue
-    return [each for each in objects if isinstance(each, dict)]

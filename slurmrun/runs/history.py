@@ -1,18 +1,16 @@
 """A run's attempts, and where its time went."""
 
 from itertools import dropwhile
-from typing import Any
 
+from slurmrun.runs.events import Event
 from slurmrun.runs.run import Attempt, State, timestamp
-
-Event = dict[str, Any]
 
 
 def history(events: list[Event], until: int, state: State) -> list[Attempt]:
     """`until` is the run's end, or the present."""
     groups: list[list[Event]] = []
     for event in events:
-        if event.get("event") == "start":
+        if event["event"] == "start":
             groups.append([event])
         elif groups:
             groups[-1].append(event)

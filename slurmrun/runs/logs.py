@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -9,13 +10,13 @@ from msgspec import Struct
 from slurmrun.errors import InputError, UnreachableError
 from slurmrun.runs import tracking
 from slurmrun.runs.directory import Directory
+from slurmrun.runs.line_splitter import LineSplitter
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site, log
 from slurmrun.spec.reader import suggest
 from slurmrun.transport import LoginRefusedError, Stream
 
-_LONGEST_LINE = 1 << 20
 _PATH = re.compile(r"attempt-([0-9]+)/(.+)\.([0-9]+)\.log")
 
 
@@ -81,8 +82,7 @@ def _check(run: Run, directory: Directory, selection: Selection) -> None:
     stages = [*directory.record.plan.stages, *(each["name"] for each in directory.events if each["event"] == "stage")]
     if selection.stage is not None and selection.stage not in stages:
         raise InputError(f"--stage {selection.stage}: no such stage; {suggest(selection.stage, dict.fromkeys(stages))}")
-    names = [name for each in directory.events if each["event"] == "nodes" for name in each["names"].split()]
-    node = selection.node
+    node, names = selection.node, directory.node_names
     if node is not None and node not in names and (int(node) >= run.nodes if node.isdecimal() else names):
         raise InputError(f"--node {node}: give a rank from 0 to {run.nodes - 1}, or one of {', '.join(run.node_list)}")
 
@@ -93,7 +93,7 @@ class _LogReader:
         self.attempt, self.later_attempts = attempt, later_attempts
         self.tail = selection.tail
         self.offsets: dict[str, int] = {}
-        self.partial: dict[tuple[str, str], bytes] = {}
+        self.splitters: dict[tuple[str, str], LineSplitter] = defaultdict(LineSplitter)
 
     def read(self, seconds: int) -> Iterator[LogLine]:
         with self.site.start(
@@ -139,20 +139,12 @@ class _LogReader:
 
     def rest(self) -> Iterator[LogLine]:
         """Last lines that have no newline."""
-        for (path, node), data in list(self.partial.items()):
-            if data:
+        for (path, node), splitter in self.splitters.items():
+            if splitter.has_rest:
                 yield from self._lines(path, node, b"\n")
 
     def _lines(self, path: str, node: str, chunk: bytes) -> Iterator[LogLine]:
-        # A progress bar redraws itself with \r for hours, and each drawing counts as a line.
-        *lines, rest = re.split(rb"\r*\n|\r+(?=[^\r\n])", self.partial.pop((path, node), b"") + chunk)
-        if len(rest) > _LONGEST_LINE:
-            cut = len(rest) - 1
-            while rest[cut] & 0xC0 == 0x80 and cut > len(rest) - 4:
-                cut -= 1
-            lines, rest = [*lines, rest[:cut]], rest[cut:]
-        self.partial[path, node] = rest
         match = _PATH.fullmatch(path)
         origin = (int(match[1]), match[2], int(match[3]), node, self.run.nodes) if match else ()
-        for line in lines:
+        for line in self.splitters[path, node].split(chunk):
             yield LogLine(line.decode(errors="replace"), *origin)

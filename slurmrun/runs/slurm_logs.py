@@ -22,10 +22,9 @@ def read_slurm_logs(site: Site, run: Run, directory: Directory, grep: str | None
     if not (job_ids := [job for job in run.job_ids if job.isdecimal()]):
         yield f"{NOTE}{run.id} has no job yet"
         return
-    used = [name for each in directory.events if each["event"] == "nodes" for name in each["names"].split()]
     with site.start(
         "slurm_logs",
-        list(dict.fromkeys([*used, *run.node_list])),
+        directory.node_names,
         about=job_pattern(job_ids),
         pattern=grep,
         tail=tail,

@@ -2,12 +2,13 @@
 # ---- The first real cause in an attempt's logs. `slurmrun why` runs this too.
 
 # "RANK CAUSE CLASS LINE" for the signatures in the last BYTES of each log, the likeliest cause first. One that
-# training went on after, for two more steps, was survived.
+# training went on after, for two more steps, was survived. Long lines are folded, or grep and awk would choke.
 diagnose::search() {
     local -r folder=$1 stage=$2 first=$3 bytes=$4
     local -x LC_ALL=C sr_table sr_step='step[:= ]+[0-9]+|iteration +[0-9]+/'
     sr_table=$(failures::table)
     (cd -- "$folder" && tail -v -c "$bytes" -- "$stage".*.log slurmrun.log 2>/dev/null) |
+        tr '\r\0' '\n ' | fold -b -w 65536 |
         grep -aE -e '^==> .* <==$' -e "$sr_step" -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
         function flush(row) {
             for (row in text) if (steps - seen[row] < 2)
@@ -38,7 +39,7 @@ diagnose::search() {
 # status may be "hang". Sets sr_cause, sr_category, sr_cause_rank and sr_evidence.
 diagnose::judge() {
     local rank cause class line
-    read -r rank cause class line < <(diagnose::search "$1" "$2" "$3" "$5")
+    LC_ALL=C read -r rank cause class line < <(diagnose::search "$1" "$2" "$3" "$5")
     sr_cause=unknown sr_category=unknown sr_cause_rank=$3 sr_evidence=''
     if [[ $class == hardware || $class == user ]]; then
         :

@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 declare -A offsets
+# grep holds a whole line in memory, so it gets a log a block at a time.
+longest_line=$((1 << 20)) block=$((16 << 20))
 
 # Sends the new bytes of a run's logs: a line "PATH NODE OFFSET LENGTH", then that many bytes.
 # `offsets` has what the client has seen, so a reconnection goes on where it was.
@@ -24,59 +26,85 @@ list_attempt() {
     done
 }
 
-# Skips all but the last `tail` lines of each node.
-skip_to_tail() {
-    local index size lines bytes
-    local -A left=()
-    for ((index = ${#files[@]} - 1; index >= 0; index--)); do
-        : "${left[${file_nodes[index]}]:=$tail}"
-        size=$(stat -c %s -- "${files[index]}")
-        read -r lines bytes < <(tail -n "${left[${file_nodes[index]}]}" -- "${files[index]}" | wc -lc)
-        if ((bytes)) && [[ $(tail -c 1 -- "${files[index]}" | tr -c '\n' x) ]]; then lines=$((lines + 1)); fi
-        left[${file_nodes[index]}]=$((lines < left[${file_nodes[index]}] ? left[${file_nodes[index]}] - lines : 0))
-        offsets[${files[index]}]=$((size > bytes ? size - bytes : 0))
-        echo "${files[index]} - ${offsets[${files[index]}]} 0"
-    done
-}
-
 # FILE FROM TO. Each drawing of a progress bar is a line.
 lines_between() { tail -c "+$(($2 + 1))" -- "$1" | head -c "$(($3 - $2))" | tr '\r' '\n'; } 2>/dev/null
 
-# FILE FROM SIZE. Sets `end`. While a log grows, a line that is half written waits for its other half.
-find_end() {
-    end=$3
-    ((seconds)) || return 0
-    end=$(($3 + 1 - $({ lines_between "$1" "$(($3 - $2 > 1048576 ? $3 - 1048576 : $2))" "$3"; echo; } | tail -n 1 | wc -c)))
+# FILE FLOOR AT. Sets `start` to that of the line in which AT lies, or to AT itself in a line that is far too long.
+find_start() {
+    local -r back=$(($3 - $2 > longest_line ? longest_line : $3 - $2))
+    start=$3
+    ((back > 0)) || return 0
+    start=$(($3 + 1 - $({ lines_between "$1" "$(($3 - back))" "$3"; echo; } | tail -n 1 | wc -c)))
+    if (($3 - start == longest_line)); then start=$3; fi
 }
 
-# Skips all but the last `tail` matches of each node, looking ever further back, so that a huge log is seldom read.
-skip_to_last_matches() {
-    local index file wanted end from span found
+# FILE FROM SIZE. Sets `end`. While a log grows, a line that is half written waits for its other half.
+find_end() {
+    local start=$3
+    if ((seconds)); then find_start "$@"; fi
+    end=$start
+}
+
+# FILE FLOOR END WANTED BLOCK GREP... Sets `found` and `first`: how many of the last lines that are wanted there are,
+# and where they begin. It goes back a block at a time, so that a huge log is seldom read.
+find_last() {
+    local to=$3 span=$longest_line start count distance
+    found=0 first=$3
+    while ((found < $4 && to > $2)); do
+        find_start "$1" "$2" "$((to - span > $2 ? to - span : $2))"
+        read -r count distance < <(lines_between "$1" "$start" "$to" | "${@:6}" -b 2>/dev/null | cut -d : -f 1 |
+            tail -n "$(($4 - found))" | awk 'NR == 1 { first = $0 } END { print NR, first }')
+        if ((count)); then found=$((found + count)) first=$((start + distance)); fi
+        to=$start span=$5
+    done
+}
+
+# FILE WANTED. Sets `found` and `first` for its last lines.
+last_lines() {
+    local size lines bytes
+    size=$(stat -c %s -- "$1")
+    read -r lines bytes < <(tail -n "$2" -- "$1" | wc -lc)
+    if ((bytes)) && [[ $(tail -c 1 -- "$1" | tr -c '\n' x) ]]; then lines=$((lines + 1)); fi
+    local -r floor=$((size > bytes ? size - bytes : 0))
+    found=0 first=$floor
+    # To tail, hours of a progress bar are one line.
+    if ((bytes > longest_line)) || tail -n "$2" -- "$1" | grep -aq $'\r'; then
+        find_last "$1" "$floor" "$size" "$2" "$longest_line" env LC_ALL=C grep -a -e .
+    fi
+    if ((found < $2)); then found=$((found > lines ? found : lines)) first=$floor; fi
+}
+
+# FILE WANTED. The same for its last matches.
+last_matches() {
+    local end
+    find_end "$1" 0 "$(stat -c %s -- "$1")"
+    find_last "$1" 0 "$end" "$2" "$block" search
+}
+
+# Skips all but the last `tail` lines, or matches, of each node.
+skip_to_tail() {
+    local index file wanted found first
     local -A left=()
     for ((index = ${#files[@]} - 1; index >= 0; index--)); do
-        file=${files[index]} wanted=${left[${file_nodes[index]}]:-$tail} found=()
-        find_end "$file" 0 "$(stat -c %s -- "$file")"
-        for ((span = 1048576, from = end; wanted && from && ${#found[@]} <= wanted; span *= 16)); do
-            from=$((end > span ? end - span : 0))
-            # One more than is wanted, since the first line may be a part of one.
-            mapfile -t found < <(lines_between "$file" "$from" "$end" | search -b 2>/dev/null | tail -n "$((wanted + 1))" | cut -d : -f 1)
-        done
-        if ((${#found[@]} > wanted)); then found=("${found[@]:1}"); fi
-        left[${file_nodes[index]}]=$((wanted - ${#found[@]}))
-        offsets[$file]=$((${#found[@]} ? from + found[0] : end))
-        echo "$file - ${offsets[$file]} 0"
+        file=${files[index]} wanted=${left[${file_nodes[index]}]:-$tail}
+        if [[ $pattern ]]; then last_matches "$file" "$wanted"; else last_lines "$file" "$wanted"; fi
+        left[${file_nodes[index]}]=$((found < wanted ? wanted - found : 0))
+        offsets[$file]=$first
+        echo "$file - $first 0"
     done
 }
 
 # FILE NODE FROM SIZE
 send_matches() {
-    local end
+    local from=$3 start end
     find_end "$1" "$3" "$4"
-    ((end > $3)) || return 0
-    echo "$1 $2 $3 0" || exit
-    lines_between "$1" "$3" "$end" | search -b 2>/dev/null | cut -b -1048576
-    echo "$1 $2 $end 0" || exit
-    offsets[$1]=$end
+    while ((from < end)); do
+        if ((end - from > block)); then find_start "$1" "$from" "$((from + block))"; else start=$end; fi
+        echo "$1 $2 $from 0" || exit
+        lines_between "$1" "$from" "$start" | search -b 2>/dev/null | cut -b "-$longest_line"
+        echo "$1 $2 $start 0" || exit
+        from=$start offsets[$1]=$start
+    done
 }
 
 send_new() {
@@ -104,7 +132,7 @@ logs() {
     cd -- "$runs/$id/logs" || fail 2 "run $id has been removed"
     if [[ $tail ]]; then
         list_attempt "$attempt"
-        if [[ $pattern ]]; then skip_to_last_matches; else skip_to_tail; fi
+        skip_to_tail
     fi
     while :; do
         live=''

@@ -10,7 +10,7 @@ whole_size() {
 }
 
 metrics() {
-    export LC_ALL=C step_ere
+    export LC_ALL=C step_ere bar_ere
     local file size from
     cd -- "$runs/$id/logs" || fail 2 "run $id has been removed"
     while read -r size file; do
@@ -19,14 +19,20 @@ metrics() {
         if [[ $live ]]; then size=$(whole_size "$file" "$size"); fi
         ((size > from)) || continue
         echo "log $file $size"
-        # Of a bar's countless drawings, only the last ahead of each step line is sent.
-        tail -c "+$((from + 1))" -- "$file" | head -c $((size - from)) | tr '\r' '\n' |
-            grep -aE -e "$step_ere" -e "$bar_ere" | cut -c 1-50000 | awk '
+        # Of a bar's countless drawings, only the last ahead of each step line is sent, or the last of each step where
+        # the bar shows one. Lines are cut ahead of grep, which holds each in memory.
+        tail -c "+$((from + 1))" -- "$file" | head -c $((size - from)) | tr '\r' '\n' | cut -b -50000 |
+            grep -aE -e "$step_ere" -e "$bar_ere" | awk '
+                match($0, /step=[0-9]+/) && /\] *$/ && $0 ~ ENVIRON["bar_ere"] {
+                    if (substr($0, RSTART, RLENGTH) != step) flush()
+                    step = substr($0, RSTART, RLENGTH); bar = $0; drawn = 1; next
+                }
+                drawn { flush() }
                 $0 !~ ENVIRON["step_ere"] { if (total($0) != total(bar)) other = bar; bar = $0; next }
                 { flush(); print "line " $0 }
                 END { flush() }
                 function total(line) { return match(line, /\/[0-9]+ \[/) ? substr(line, RSTART, RLENGTH) : "" }
-                function flush() { if (other != "") print "line " other; if (bar != "") print "line " bar; other = bar = "" }'
+                function flush() { if (other != "") print "line " other; if (bar != "") print "line " bar; other = bar = drawn = "" }'
     done < <(stat -c '%s %n' -- attempt-*/train.*.log 2>/dev/null | sort -k 2V)
     for file in ../state/samples/*; do
         [[ -f $file ]] || continue

@@ -1,0 +1,42 @@
+"""A log's bytes as lines, in whatever pieces they arrive."""
+
+LONGEST_LINE = 1 << 20
+
+
+class LineSplitter:
+    """A progress bar redraws itself with \\r for hours, so each drawing is a line. A huge line comes in parts."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+        self._drawn = False  # whether \r has ended a line since the last \n, which then adds no empty one
+
+    @property
+    def has_rest(self) -> bool:
+        return bool(self._rest)
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        lines: list[bytes] = []
+        for piece in chunk.splitlines(keepends=True):
+            text = piece.rstrip(b"\r\n")
+            ending = piece[len(text) :]
+            if self._rest or not ending or len(text) > LONGEST_LINE:
+                self._rest += text
+                lines += self._full_parts()
+                if not ending:
+                    break
+                text = bytes(self._rest)
+                self._rest.clear()
+            if text or (ending != b"\r" and not self._drawn):
+                lines.append(text)
+            self._drawn = ending == b"\r" and (self._drawn or bool(text))
+        return lines
+
+    def _full_parts(self) -> list[bytes]:
+        parts = []
+        while len(self._rest) > LONGEST_LINE:
+            cut = LONGEST_LINE
+            while self._rest[cut] & 0xC0 == 0x80 and cut > LONGEST_LINE - 3:  # not inside a character
+                cut -= 1
+            parts.append(bytes(self._rest[:cut]))
+            del self._rest[:cut]
+        return parts
