@@ -327,7 +327,7 @@ def as_ranges(numbers):
 def test_the_npus_that_slurm_gave_each_node(given_ids, kind):
     gres = ":".join(filter(None, ["npu", kind]))
     rows = [
-        f"   Nodes=n{node} CPU_IDs=0-1,4 Mem=9 GRES=vnpu:1(IDX:9),{gres}:{len(ids)}(IDX:{as_ranges(ids)}),gpu:1(IDX:3)\n"
+        f"   Nodes=n{node} CPU_IDs=0-1,4 GRES=vnpu:1(IDX:9),{gres}:{len(ids)}(IDX:{as_ranges(ids)}),gpu:1(IDX:3)\n"
         for node, ids in enumerate(given_ids)
     ]
     names = " ".join(f"n{node}" for node in reversed(range(len(rows))))

@@ -175,7 +175,9 @@ class _Composer:
         while depth + node.depth <= MAX_DEPTH:
             event = next(self.events)
             if isinstance(event, yaml.CollectionEndEvent):
-                node.value = _mapping(items, start.flow_style) if isinstance(start, yaml.MappingStartEvent) else items
+                node.value = (
+                    _mapping(items, bool(start.flow_style)) if isinstance(start, yaml.MappingStartEvent) else items
+                )
                 return node
             item = self.node(event, depth + 1)
             items.append(item)
