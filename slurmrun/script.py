@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -116,8 +115,11 @@ def _settings(plan: Plan) -> dict[str, str]:
 
 @cache
 def _runtime_text(name: str) -> str:
-    text = (TEMPLATES / "runtime" / f"{name}.sh").read_text("utf-8")
-    return re.sub(r"\A(# shellcheck .*\n)+", "", text).rstrip()
+    with open(f"{TEMPLATES}/runtime/{name}.sh", "rb") as file:
+        text = file.read().decode()
+    while text.startswith("# shellcheck "):
+        text = text.partition("\n")[2]
+    return text.rstrip()
 
 
 def _stage_key(stage: Stage, programs: dict[str, str]) -> str:
