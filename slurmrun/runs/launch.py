@@ -57,7 +57,7 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
         NewRun(render_script(plan), Record(FORMAT, run_id, stored_plan(plan), commit, dirty), own)
         for (run_id, plan), own in zip(plans.items(), secrets, strict=True)
     ]
-    packer = ThreadPoolExecutor(1)
+    packer = ThreadPoolExecutor(1)  # It works while we log in.
     packed = packer.submit(pack_runs, runs)
     packer.shutdown(wait=False)
 

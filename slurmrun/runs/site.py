@@ -23,8 +23,8 @@ _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4
 _NO_SLURM = 5
 _FILES = {
     "status": ("select", "status"),
-    "launch": ("select", "status", "facts", "snapshots", "submit"),
-    "resume": ("select", "status", "submit"),
+    "launch": ("select", "status", "facts", "snapshots", "receive", "submit", "launch"),
+    "resume": ("select", "status", "receive", "submit", "resume"),
     "cancel": ("select", "status", "manage"),
     "remove": ("status", "snapshots", "manage"),
     "with_output": ("manage",),

@@ -1,9 +1,11 @@
 # shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # The start of every remote command. The client sets the variables that no line here does.
 
+so_far='' # what a command that fails half way has done
+
 # The client turns the status into its error: 2 bad input, 3 unreachable, 4 refused, 5 no Slurm.
 fail() {
-    printf '%s\n' "$2" >&2
+    printf '%s\n' "$2$so_far" >&2
     exit "$1"
 }
 

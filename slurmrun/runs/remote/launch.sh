@@ -1,0 +1,95 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# Putting new runs in place, each exactly once.
+
+launch() {
+    local index
+    need_slurm
+    base='' snapshot='' asked=''
+    trap 'leave; release "$snapshot" "${ids[@]}" "$pin"; [[ $base == "$snapshot" ]] || release "$base" "$pin"' EXIT
+    if [[ $project ]]; then offer_base; fi
+    if [[ $checked ]]; then facts; elif [[ $project ]]; then fact end ''; fi
+    receive
+    if [[ $project ]]; then store_snapshot; fi
+    set_visibility "$upload"/runs/*
+    touch -- "$upload"/runs/*/run.json "$upload"/runs/*
+    # By its id, since the runs made here would change what `last` means.
+    if [[ $after ]]; then find_run "$after" && after=$found; fi
+    for index in "${!ids[@]}"; do launch_one "$index"; done
+    answer "${ids[@]}"
+}
+
+launch_one() {
+    local -r source_run=${source_runs[$1]} dependency=${dependencies[$1]}
+    local doomed='' after_id='' sbatch_options=()
+    id=${ids[$1]} number=0
+    dir=$runs/$id incoming=$upload/runs/$id
+    if (($1 > 0)); then so_far=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
+    if [[ $after ]]; then
+        depend "$after"
+    elif [[ $source_run && -e $workdir/active/$source_run ]]; then
+        depend "$source_run"
+    fi
+    { note_submission >"$incoming/state/submission.0" && : >"$incoming/state/submitting" &&
+        { [[ -z $snapshot ]] || : >"$snapshot/users/$id"; }; } 2>/dev/null || cannot_store 'No space left for a new run'
+    # Newer Slurm makes the log folder of a stray job, even where its run was removed.
+    if [[ -d $dir && ! -e $dir/state ]]; then rm -f -- "$dir/logs/slurm.log" && rmdir -- "$dir/logs" 2>/dev/null; fi
+    if ! mv -T -- "$incoming" "$dir" 2>/dev/null; then
+        [[ -e $dir/run.json ]] || fail 2 "$dir is in the way, and is not a run"
+        adopt || return 0
+    fi
+    marks+=("$dir/state/submitting")
+    : >"$workdir/recent/$id"
+    if [[ $doomed ]]; then
+        rm -f -- "$dir"/state/secrets*
+        echo "$now" >"$dir/state/cancelled"
+        echo "|CANCELLED||$now" >"$dir/state/ending.0"
+        echo "$after_id did not succeed, so $id is cancelled" >&2
+    else
+        submit "$dir/job.sbatch"
+        outcome=$?
+    fi
+    case ${doomed:-$outcome} in
+    2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir"/{active,recent}/"$id" && fail "$outcome" "$said" ;;
+    30) fail 3 "$said" ;;
+    esac
+}
+
+# Makes the job wait for a run. Sets `doomed` if that has already ended otherwise than well.
+depend() {
+    local number job submitted standby wanted
+    find_run "$1" && after_id=$found
+    [[ $asked ]] || need_queue # once for a whole sweep
+    current_job "$after_id"
+    if is_live "$job"; then
+        wanted=afterok:$job${dependency:+,$dependency}
+        if [[ -z $dependency ]] && read -r standby 2>/dev/null <"$runs/$after_id/state/standby.$number"; then
+            wanted+="?afterok:$standby"
+        fi
+        sbatch_options+=(--dependency="$wanted" --kill-on-invalid-dep=yes)
+    elif [[ -z $job ]] && ((submitted + submit_patience >= asked)); then
+        fail 3 "$after_id is still being submitted"
+    elif [[ ${job_state[${job:-0}]} != COMPLETED ]] &&
+        ! grep -qs "\"submission\": $number,.*\"state\": \"succeeded\"" "$runs/$after_id/state/events"; then
+        doomed=yes
+    fi
+}
+
+# Another launch with this id came first. It may still be at work, or have died before sbatch;
+# only in that case is the run ours to submit.
+adopt() {
+    local waited
+    for ((waited = 0; waited < 60; waited++)); do
+        need_queue
+        [[ -d $dir ]] || fail 3 "another launch of $id has just failed"
+        current_job "$id"
+        if [[ $job || -e $dir/state/ending.$number && -e $dir/state/cancelled ]]; then
+            echo "run $id exists already, so nothing was submitted" >&2
+            return 1
+        fi
+        [[ -e $dir/state/submitting ]] && ((submitted + submit_patience >= asked)) || break
+        sleep 1
+    done
+    if [[ -e $incoming/state/secrets ]]; then mv -f -- "$incoming/state/secrets" "$dir/state/"; fi
+    rm -f -- "$dir/state/ending.$number"
+    record_job ''
+}
