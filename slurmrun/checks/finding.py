@@ -28,7 +28,7 @@ def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
 
 def refuse_errors(findings: Sequence[Finding]) -> None:
     if any(each.level == "error" for each in findings):
-        lines = [str(each) for each in findings if each.level != "note"]
+        lines = [str(each) for each in gravest_first(findings) if each.level != "note"]
         raise InputError(
             "\n  ".join(["the job did not pass its checks (--no-check launches it all the same):", *lines])
         )
