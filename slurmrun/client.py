@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 from slurmrun.errors import InputError, WaitTimeoutError
 from slurmrun.known_runs import KnownRuns
 from slurmrun.runs import tracking
-from slurmrun.runs.diagnosis import Diagnosis, diagnose
 from slurmrun.runs.directory import parse_report
-from slurmrun.runs.logs import LogLine, Selection, read_logs
 from slurmrun.runs.run import Run, RunFilter, RunName, reference
 from slurmrun.runs.site import Site, log
 from slurmrun.spec.cluster import load_cluster
@@ -21,6 +19,8 @@ from slurmrun.spec.job import Job
 if TYPE_CHECKING:
     from slurmrun.checks.finding import Finding
     from slurmrun.metrics.model import Metrics
+    from slurmrun.runs.diagnosis import Diagnosis
+    from slurmrun.runs.logs import LogLine
     from slurmrun.runs.nodes import Node
     from slurmrun.runs.places import Place
     from slurmrun.runs.queue import QueueEntry
@@ -148,11 +148,13 @@ class Client:
         attempt: int | None = None,
         stage: str | None = None,
         grep: str | None = None,
-    ) -> Iterator[LogLine]:
+    ) -> "Iterator[LogLine]":
         """The latest attempt's output, by stage and then by node. `tail` counts lines for each node.
 
         With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
         """
+        from slurmrun.runs.logs import Selection, read_logs
+
         if isinstance(run, Run) and follow:
             found = tracking.persistently(lambda: tracking.one(self._site, run.id), None)
         else:
@@ -205,8 +207,10 @@ class Client:
 
         return list_places(self._site)
 
-    def why(self, run: RunName) -> Diagnosis:
+    def why(self, run: RunName) -> "Diagnosis":
         """The first real cause of a run's failure, or of its latest restart; or why it has not started."""
+        from slurmrun.runs.diagnosis import diagnose
+
         return diagnose(self._site, reference(run))
 
     def cancel(self, *runs: RunName) -> list[Run]:

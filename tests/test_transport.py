@@ -50,12 +50,6 @@ def test_a_missing_ssh_config(tmp_path):
         connect("lab", ssh_config=str(tmp_path / "absent"))
 
 
-def test_hidden_variables(monkeypatch):
-    monkeypatch.setenv("TOKEN", "secret")
-    monkeypatch.setenv("OTHER", "plain")
-    assert connect(None, hidden_env=["TOKEN"]).run('echo "${TOKEN-unset} $OTHER"').stdout == b"unset plain\n"
-
-
 @pytest.mark.parametrize("slurm_on_path", [True, False])
 def test_a_login_shell_only_to_find_slurm(tmp_path, monkeypatch, slurm_on_path):
     (tmp_path / "bash").symlink_to(needs.program("bash"))

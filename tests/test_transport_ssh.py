@@ -294,13 +294,11 @@ def test_jump_hosts_are_used_and_checked(config, relay, kind, monkeypatch):
 
 
 @both
-def test_a_proxy_command_without_the_hidden_variables(config, kind, tmp_path, monkeypatch):
-    monkeypatch.setenv("TOKEN", "secret")
-    proxy = f"ProxyCommand sh -c 'env >{tmp_path}/env; exec ssh -F {tmp_path}/config -W %h:%p gate'"
-    with connect("lab", ssh_config=config("Host lab", proxy), kind=kind, hidden_env=["TOKEN"]) as transport:
+def test_a_proxy_command(config, kind, tmp_path):
+    proxy = f"ProxyCommand sh -c 'touch {tmp_path}/used; exec ssh -F {tmp_path}/config -W %h:%p gate'"
+    with connect("lab", ssh_config=config("Host lab", proxy), kind=kind) as transport:
         assert transport.run("exit 6").status == 6
-    seen = (tmp_path / "env").read_text()
-    assert "PATH=" in seen and "TOKEN=secret" not in seen
+    assert (tmp_path / "used").exists()
     with pytest.raises(UnreachableError, match="no ticket"):
         works(config("ProxyCommand sh -c 'echo no ticket >&2'"), kind)
 

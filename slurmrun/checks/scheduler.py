@@ -1,6 +1,7 @@
 """The preflight's rules about Slurm: whether the job can ever start, and whether it can now."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -12,10 +13,9 @@ from slurmrun.spec.units import megabytes, slurm_size, slurm_time
 
 
 def scheduler_findings(plan: Plan, facts: dict[str, str]) -> list[Finding]:
-    partitions = limits.parse_partitions(facts["partitions"])
+    partitions, nodes = _parsed(facts["partitions"], facts["nodes"])
     named = plan.recipe.resources.partition
     wanted = named.split(",") if named else [name for name, each in partitions.items() if each.get("Default") == "YES"]
-    nodes = sinfo.parse_nodes(facts["nodes"])
     if unknown := [name for name in wanted if name not in partitions]:
         found = [_error(plan, "partition", f"there is no partition {unknown[0]}; {suggest(unknown[0], partitions)}")]
     elif not wanted:
@@ -34,6 +34,11 @@ def scheduler_findings(plan: Plan, facts: dict[str, str]) -> list[Finding]:
     if facts.get("refusal") and not any(each.level == "error" for each in found):
         found.append(Finding("error", "refused", f"Slurm would refuse the job: {' '.join(facts['refusal'].split())}"))
     return found
+
+
+@lru_cache(1)  # The runs of a sweep share one answer, which on a large cluster has thousands of records.
+def _parsed(partitions: str, nodes: str) -> tuple[dict[str, dict[str, str]], list[sinfo.PartitionNode]]:
+    return limits.parse_partitions(partitions), sinfo.parse_nodes(nodes)
 
 
 def _error(plan: Plan, key: str, message: str) -> Finding:

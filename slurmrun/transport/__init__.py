@@ -1,7 +1,6 @@
 """Run bash on the cluster and stream bytes both ways: on this machine, through fabric, or through ssh."""
 
 import os
-from collections.abc import Collection
 from typing import Literal
 
 from slurmrun.errors import InputError
@@ -16,14 +15,10 @@ def connect(
     *,
     ssh_config: str | None = None,
     kind: Literal["auto", "fabric", "openssh"] = "auto",
-    hidden_env: Collection[str] = (),
 ) -> Transport:
-    """A transport to `host`, or to this machine for None. It logs in with its first command.
-
-    No process that it starts sees the variables named in `hidden_env`.
-    """
+    """A transport to `host`, or to this machine for None. It logs in with its first command."""
     if host is None:
-        return Local(hidden_env)
+        return Local()
     if not host or host.startswith("-") or not host.isprintable() or " " in host.rpartition("@")[2]:
         raise InputError(f"{host!r} is not a host: write an ssh alias, user@host or ssh://user@host:port")
     if ssh_config is not None:
@@ -35,4 +30,4 @@ def connect(
 
     from slurmrun.transport.remote import Remote
 
-    return Remote(host, ssh_config, kind, hidden_env)
+    return Remote(host, ssh_config, kind)

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -190,10 +190,6 @@ class Transport(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def environment(hidden: Collection[str]) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in hidden}
 
 
 def has_terminal() -> bool:

@@ -1,24 +1,23 @@
 """The transport for a login node: bash on this machine."""
 
+import os
 import shutil
-from collections.abc import Collection
 
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
-from slurmrun.transport.base import Link, Transport, environment, last_line
+from slurmrun.transport.base import Link, Transport, last_line
 from slurmrun.transport.process import ProcessLink
 
 
 class Local(Transport):
-    def __init__(self, hidden_env: Collection[str]) -> None:
+    def __init__(self) -> None:
         super().__init__("this machine")
-        self._hidden = hidden_env
 
     def _open(self) -> Link:
         # Debian's /etc/profile resets PATH, which would lose the user's venv: log in only to find Slurm.
         _, *arguments = framing.shell(login=shutil.which("sbatch") is None)
         try:
-            return ProcessLink(["/bin/sh", *arguments], environment(self._hidden), _killed, detach=True)
+            return ProcessLink(["/bin/sh", *arguments], os.environ, _killed, detach=True)
         except OSError as error:
             raise UnreachableError(f"this machine: cannot start a shell: {error.strerror}") from None
 

@@ -3,12 +3,11 @@
 import os
 import shutil
 import threading
-from collections.abc import Collection
 from contextlib import suppress
 from typing import Protocol
 
 from slurmrun.errors import InputError, SlurmrunError
-from slurmrun.transport.base import Link, NeedsOpenSSHError, Transport, environment
+from slurmrun.transport.base import Link, NeedsOpenSSHError, Transport
 from slurmrun.transport.openssh import OpenSSH
 from slurmrun.transport.target import Target, resolve
 
@@ -20,9 +19,9 @@ class Client(Protocol):
 
 
 class Remote(Transport):
-    def __init__(self, host: str, ssh_config: str | None, kind: str, hidden_env: Collection[str]) -> None:
+    def __init__(self, host: str, ssh_config: str | None, kind: str) -> None:
         super().__init__(host)
-        self._file, self._kind, self._hidden = ssh_config, kind, hidden_env
+        self._file, self._kind = ssh_config, kind
         self._client: Client | None = None
         self._resolved: Target | None = None
         self._is_closed = False
@@ -60,7 +59,7 @@ class Remote(Transport):
                 self._client.close()
 
     def _resolve(self) -> Target:
-        return resolve(self._where, self._file, environment(self._hidden))
+        return resolve(self._where, self._file, dict(os.environ))
 
     def _choose(self) -> Client:
         target, have_ssh = self._resolved or self._resolve(), shutil.which("ssh")

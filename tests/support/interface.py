@@ -18,7 +18,7 @@ from support.commands import commands
 DOCS = Path(__file__).parents[2] / "docs"
 _MADE_BY_USERS = ("Job", "Settings")
 # These can be reached from public classes, but are in no page of the manual, and may change.
-_INTERNAL = ("Programs.", "Settings.account(", "Stream.converse(")
+_INTERNAL = ("Programs.", "Settings.account(")
 
 
 def spelled(kind, met):
