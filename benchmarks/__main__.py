@@ -1,28 +1,34 @@
 """`python -m benchmarks`: choose the parts, fetch what they need, and run them with no network."""
 
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 import click
 
-from benchmarks import big_log, growth, recovery, speed
+from benchmarks import big_log, growth, peers, recovery, scale, speed
 from benchmarks.cluster import busy_cluster, support
 from benchmarks.command import ROOT, Failure
 from benchmarks.table import FLOOR, OURS, Row, markdown
 from benchmarks.tools import Tool
+from slurmrun import SlurmrunError
 
-ROWS: dict[str, Callable[[speed.Field], Iterator[Row]]] = {
+Part = Callable[[speed.Field], Iterator[Row]]
+SHARED_ROWS: dict[str, Part] = {
     "render": speed.render,
     "launch": speed.launch,
     "relaunch": speed.relaunch,
     "sweep": speed.sweep,
     "status": speed.status,
-    "old-runs": growth.old_runs,
-    "queue": growth.queue,
 }
-REPORTS: dict[str, Callable[[], None]] = {"recovery": recovery.measure, "big-log": big_log.measure}
+ROWS: dict[str, Part] = {**SHARED_ROWS, "old-runs": growth.old_runs, "queue": growth.queue}
+REPORTS: dict[str, Callable[[], None]] = {
+    "recovery": recovery.measure,
+    "big-log": big_log.measure,
+    "scale": scale.measure,
+}
 GROUPS = {"table": list(ROWS), "all": [*ROWS, *REPORTS]}
 
 
@@ -37,37 +43,45 @@ def main(parts: tuple[str, ...], rounds: int, no_peers: bool, prepared: bool) ->
     A PART is one of those below, `table` (the default) or `all`. The exit status is 1 if slurmrun or the floor
     fails; a missed target and a peer's failure are results.
     """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is taken down
     chosen = list(dict.fromkeys(name for part in parts or ["table"] for name in GROUPS.get(part, [part])))
     rows = [name for name in chosen if name in ROWS]
+    with_peers = not no_peers and any(name in SHARED_ROWS for name in rows)
     try:
         if not prepared:
             support("accounting").prefetch()
+            if with_peers:
+                peers.prefetch()
             isolated = str(ROOT / "scripts/isolated")
             os.execv(isolated, [isolated, sys.executable, "-m", "benchmarks", "--prepared", *sys.argv[1:]])
-        sound = not rows or print_table(rows, [], rounds)
+        if with_peers and not os.environ.get("SLURMRUN_TEST_ISOLATED"):
+            raise Failure("the peers run only in a network namespace, and there is none here; add --no-peers")
+        sound = print_table(rows, peers.PEERS if with_peers else (), rounds)
         for name in chosen:
             if name in REPORTS:
                 print(f"\n## {name}\n", flush=True)
                 REPORTS[name]()
-    except Failure as error:
+    except (Failure, SlurmrunError) as error:
         raise click.ClickException(str(error)) from None
     sys.exit(0 if sound else 1)
 
 
-def print_table(parts: Sequence[str], peers: Sequence[type[Tool]], rounds: int) -> bool:
+def print_table(parts: Sequence[str], others: Sequence[type[Tool]], rounds: int) -> bool:
     """Returns whether every command of slurmrun and the floor did its work."""
     rows: list[Row] = []
+    began = time.monotonic()
     try:
-        with busy_cluster() as cluster:
-            field, began = speed.Field(cluster, peers, rounds), time.monotonic()
-            for row in (row for part in parts for row in ROWS[part](field)):
-                rows.append(row)
-                click.echo(f"{time.monotonic() - began:4.0f} s  {row.work}: {row.cells.get(OURS, 'fails')}", err=True)
-                for name, error in row.errors.items():
-                    click.echo(f"{name}: {error}", err=True)
+        for part in parts:
+            # A cluster each, so that a part gives the same figures alone as after another's thousand jobs.
+            with busy_cluster() as cluster:
+                for row in ROWS[part](speed.Field(cluster, others, rounds)):
+                    rows.append(row)
+                    progress = f"{time.monotonic() - began:4.0f} s  {row.work}: {row.cells.get(OURS, 'fails')}"
+                    errors = (f"{name}: {error}" for name, error in row.errors.items())
+                    click.echo("\n".join([progress, *errors]), err=True)
     finally:
         if rows:
-            print(markdown(rows, [peer.name for peer in peers]), flush=True)
+            print(markdown(rows, [peer.name for peer in others]), flush=True)
     return not any(name in row.errors for row in rows for name in (FLOOR, OURS))
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,8 +67,12 @@ class Cluster:
             slurm(self.box, "scancel", *jobs)
             until(lambda: not self.jobs())
 
-    def await_purge(self) -> None:
-        """Until Slurm has forgotten the jobs that have ended, which would lengthen the answers of a later row."""
+    def settle(self) -> None:
+        """Wait until accounting knows the jobs that wait, and the controller has forgotten those that have ended."""
+        waiting = set(self.jobs())
+        tasks = ("sacct", "--noheader", "--allocations", "--parsable2", "--format=JobID")
+        # Accounting has one line for the tasks of an array.
+        until(lambda: _arrays(waiting) <= _arrays(slurm(self.box, *tasks).split()))
         until(lambda: not slurm(self.box, "squeue", "--noheader", "--states=CANCELLED,COMPLETED,FAILED"))
 
     def take_calls(self) -> Counter[str]:
@@ -103,6 +107,10 @@ def busy_cluster() -> Iterator[Cluster]:
         cluster = Cluster(box, relay)
         cluster.occupy()
         yield cluster  # The control masters end with the relay.
+
+
+def _arrays(jobs: Iterable[str]) -> set[str]:
+    return {job.partition("_")[0] for job in jobs}
 
 
 def disk_use(folder: Path) -> int:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PATIENCE = 300
 _NOT_INHERITED = ("SLURM", "SBATCH_", "SQUEUE_", "PYTHON", "SSH_")
 
 # A child's peak memory starts at its parent's, and the relay's threads share our clock. So a small process measures.
@@ -43,7 +42,7 @@ class Command:
     cwd: Path = ROOT
     env: Mapping[str, str] = field(default_factory=dict)
 
-    def run(self) -> Done:
+    def run(self, patience: int = 300) -> Done:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         with tempfile.TemporaryDirectory() as folder:
             reading, out, err = (Path(folder, name) for name in ("reading", "out", "err"))
@@ -59,9 +58,9 @@ class Command:
                     start_new_session=True,
                 )
             try:
-                status = process.wait(PATIENCE)
+                status = process.wait(patience)
             except subprocess.TimeoutExpired:
-                raise Failure(f"no end after {PATIENCE} s: {shlex.join(map(str, self.argv))}") from None
+                raise Failure(f"no end after {patience} s: {shlex.join(map(str, self.argv))}") from None
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)

@@ -26,7 +26,10 @@ class Project:
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(content)
             self.files.append(path)
-        self._git("init", "--quiet")
+        self._git("init", "--quiet", "--template=")
+        # The peers leave their own records in the code's folder, and no tool should send those.
+        (self.code / ".git/info").mkdir()
+        (self.code / ".git/info/exclude").write_text("/.*\n")
         self._commit()
 
     def change_one_file(self) -> None:
@@ -36,7 +39,7 @@ class Project:
         self._commit()
 
     def _commit(self) -> None:
-        self._git("add", "--", *(str(path.relative_to(self.code)) for path in self.files))
+        self._git("add", "--all")
         self._git("commit", "--quiet", "--message=Train")
 
     def _git(self, *arguments: str) -> None:

@@ -28,8 +28,9 @@ class Field:
     def project(self) -> Project:
         return projects.small(self.cluster.new_folder("small"))
 
-    def tools(self, link: Link | None = None) -> list[type[Tool]]:
-        return [Floor, Slurmrun, *(peer for peer in self.peers if link is None or link in peer.links)]
+    def tools(self, link: Link | None = None, floor: bool = True) -> list[type[Tool]]:
+        able = [peer for peer in self.peers if link is None or link in peer.links]
+        return [Floor, Slurmrun, *able] if floor else [Slurmrun, *able]
 
     def enter(self, kind: type[Tool], link: Link, lap: Callable[[Tool, Laps], Done], queued: int = 0) -> Entrant:
         """With `queued` jobs of its own waiting."""
@@ -51,8 +52,8 @@ class Field:
 def render(field: Field) -> Iterator[Row]:
     def lap(tool: Tool, _: Laps) -> Done:
         done = tool.render().run()
-        if tool.name != FLOOR and "#SBATCH" not in done.stdout:
-            raise Failure("it printed no batch script")
+        if tool.name != FLOOR and "#SBATCH" not in tool.script(done.stdout):
+            raise Failure("it made no batch script")
         return done
 
     home, rounds = field.cluster.new_folder("check"), field.rounds * RENDERS_A_ROUND
@@ -94,7 +95,7 @@ def _first_launch(tool: Tool, laps: Laps, jobs: int = 1) -> Done:
 
 
 def launch(field: Field) -> Iterator[Row]:
-    for link, limit in ((Link.NEW, 1.5), (Link.OPEN, 2), (Link.LOCAL, None)):
+    for link, limit in ((Link.LOCAL, None), (Link.NEW, 1.5), (Link.OPEN, 2)):
         results = race({kind.name: field.enter(kind, link, _first_launch) for kind in field.tools(link)}, field.rounds)
         floor = "`sbatch`" if link is Link.LOCAL else r"`tar \| ssh sbatch`"
         yield timed_row(f"`launch` with preflight, {link.value}", floor, results, limit)
@@ -105,7 +106,7 @@ def relaunch(field: Field) -> Iterator[Row]:
     project = projects.large(field.cluster.new_folder("large"))
     rows = [Row("`launch` again, 1 of 5,000 files (200 MB) changed: sent", {})]
     rows += [Row(f"the same: more on the cluster's disk {when}", {}) for when in _MOMENTS]
-    for kind in field.tools(Link.NEW):
+    for kind in field.tools(Link.NEW, floor=False):
         laps = Laps()
         figures = laps.attempt(partial(_relaunch, kind, field.cluster, project, laps))
         field.cluster.cancel_jobs()
@@ -151,7 +152,7 @@ def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, laps: Laps) 
 
 def sweep(field: Field) -> Iterator[Row]:
     many = partial(_first_launch, jobs=MANY)
-    entrants = {kind.name: field.enter(kind, Link.NEW, many) for kind in field.tools(Link.NEW) if kind is not Floor}
+    entrants = {kind.name: field.enter(kind, Link.NEW, many) for kind in field.tools(Link.NEW, floor=False)}
     results = race({FLOOR: field.enter(Slurmrun, Link.NEW, _first_launch)} | entrants, field.rounds)
     yield timed_row(f"a sweep of {MANY}, {Link.NEW.value}", "one `launch`", results, 2)
 
@@ -172,10 +173,11 @@ def status(field: Field) -> Iterator[Row]:
         return done
 
     cluster = field.cluster
-    for link, limit in ((Link.NEW, 1.5), (Link.OPEN, None), (Link.LOCAL, None)):
+    # The login node comes first, since TorchX lists every job that there has ever been.
+    for link, limit in ((Link.LOCAL, None), (Link.NEW, 1.5), (Link.OPEN, None)):
         calls.clear()
         entrants = {kind.name: field.enter(kind, link, lap, MANY) for kind in field.tools(link)}
-        cluster.await_purge()
+        cluster.settle()
         floor = "`squeue`" if link is Link.LOCAL else "`ssh squeue`"
         row = timed_row(f"`status` of {MANY} runs, {link.value}", floor, race(entrants, field.rounds), limit)
         if limit:

@@ -60,7 +60,7 @@ def markdown(rows: Sequence[Row], peers: Sequence[str]) -> str:
     ]
     headers = ["Work", "Floor", OURS, "Target", "Met", *peers]
     failures = [
-        f"- {name} fails at {row.work}: `{error.splitlines()[-1].strip()}`"
+        f"- {name} fails at {row.work}: `` {error.splitlines()[-1].strip()} ``"
         for row in rows
         for name, error in row.errors.items()
     ]

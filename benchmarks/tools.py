@@ -28,7 +28,7 @@ class Tool(ABC):
 
     @abstractmethod
     def render(self) -> Command:
-        """Prints a batch script, and submits nothing."""
+        """Makes a batch script, and submits nothing."""
 
     @abstractmethod
     def launch(self, jobs: int) -> Command: ...
@@ -39,6 +39,10 @@ class Tool(ABC):
 
     def queue_up(self, jobs: int) -> None:
         self.launch(jobs).run()
+
+    def script(self, rendered: str) -> str:
+        """The batch script, given what `render` printed."""
+        return rendered
 
     def count_pending(self, status: str) -> int:
         return status.upper().count("PENDING")
@@ -67,7 +71,7 @@ class Floor(Tool):
         if self.link is Link.LOCAL:
             return Command(sbatch, self.code, self.env)
         ssh = self._remote(f'cd "$(mktemp -dp {shlex.quote(str(self.workdir))})" && tar -xz && {shlex.join(sbatch)}')
-        pipeline = f"tar -cz --exclude=.git . | {shlex.join(map(str, ssh.argv))}"
+        pipeline = f"tar -cz --exclude='./.*' . | {shlex.join(map(str, ssh.argv))}"
         return Command(["bash", "-o", "pipefail", "-c", pipeline], self.code, self.env)
 
     def queue_up(self, jobs: int) -> None:
