@@ -35,7 +35,7 @@ class Calls:
 
 
 class Cluster:
-    """A sandbox on which a job's Slurm commands are counted. Each rank leaves a file with its process id."""
+    """A sandbox on which a job's Slurm commands are counted. Each rank leaves a file with a process id."""
 
     def __init__(self, box: Sandbox, nodes: int) -> None:
         self.box, self.nodes, self.folder = box, nodes, box.directory.parent
@@ -48,7 +48,8 @@ class Cluster:
             shim.write_text(f'#!/bin/sh\necho {name} >>{self.counted}\nexec {box.bin / name} "$@"\n')
             shim.chmod(0o755)
         mark = f"{self.marks}/$SLURM_JOB_ID.${{SLURMRUN_ATTEMPT:-0}}.$SLURM_PROCID"
-        self.command = f"echo $BASHPID >{mark}; exec sleep 3600"
+        # A rank succeeds if that process gets TERM, and crashes if it gets KILL.
+        self.command = f"sleep 3600 & echo $! >{mark}; wait $!; [ $? = 143 ]"
 
     def bare_script(self) -> str:
         options = f"--nodes={self.nodes} --ntasks-per-node=1 --gres=npu:8"
@@ -85,8 +86,10 @@ class Cluster:
         os.kill(int((self.marks / f"{job}.0.1").read_text()), signal.SIGKILL)
         self.await_ranks(job, 1)
 
-    def cancel(self, job: str) -> None:
-        slurm(self.box, "scancel", job)
+    def finish(self, job: str, attempt: int = 0) -> None:
+        """Not scancel: with many nodes on few cores, Slurm takes some for unkillable and drains them."""
+        for mark in self.marks.glob(f"{job}.{attempt}.*"):
+            os.kill(int(mark.read_text()), signal.SIGTERM)
         until(lambda: not slurm(self.box, "squeue", "--noheader"))
 
 
@@ -95,7 +98,7 @@ def _starts(cluster: Cluster, script: str) -> tuple[str, Calls, float]:
     job, times = "", []
     for _ in range(STARTS):
         if job:
-            cluster.cancel(job)
+            cluster.finish(job)
         before = cluster.calls()
         job, seconds = cluster.start(script)
         times.append(seconds)
@@ -103,17 +106,19 @@ def _starts(cluster: Cluster, script: str) -> tuple[str, Calls, float]:
 
 
 def _row(nodes: int) -> list[object]:
-    with sandbox(Settings(nodes=tuple(f"n{index + 1}" for index in range(nodes)))) as box:
+    names = tuple(f"n{index + 1}" for index in range(nodes))
+    # Slurm's own defaults, where the sandbox's are too short for a busy machine.
+    with sandbox(Settings(names, {"KillWait": 30, "SlurmdTimeout": 300}, cred_expire=120)) as box:
         cluster = Cluster(box, nodes)
         job, bare_calls, bare_time = _starts(cluster, cluster.bare_script())
-        cluster.cancel(job)
+        cluster.finish(job)
         job, calls, seconds = _starts(cluster, cluster.supervised_script())
         started = cluster.calls()
         time.sleep(WATCHED)
         watched = cluster.calls()
         cluster.crash(job)
         restart = cluster.calls() - watched
-        cluster.cancel(job)
+        cluster.finish(job, attempt=1)
     times = [f"{bare_time:.2f} s", f"{seconds:.2f} s", f"{seconds / bare_time:.1f} x"]
     return [nodes, bare_calls, calls, watched - started, restart, *times]
 
