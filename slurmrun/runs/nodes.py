@@ -64,7 +64,7 @@ def _node(rows: list[PartitionNode], profile: Profile) -> Node:
         name=row.name,
         state=row.state,
         reason=row.reason,
-        partitions=[each.partition for each in rows],
+        partitions=sorted(each.partition for each in rows),
         devices_total=sum(count.total for count in gres.values()),
         devices_free=sum(count.free for count in gres.values()),
         is_free=row.is_idle,
