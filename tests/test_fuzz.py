@@ -75,6 +75,12 @@ def test_every_spelling_of_a_size(size, ending):
     assert units.megabytes(f"{size}T{ending}") == size << 20
 
 
+@pytest.mark.parametrize("text", ["", "h", "1h30", "30m1h", "1h1h", "2 weeks", "1234567890s", "1,5h", "-1"])
+def test_what_is_no_duration(text):
+    with pytest.raises(InputError, match="is not a duration"):
+        units.seconds(text)
+
+
 @examples(100)
 @given(damaged(["1-02:03:04", "1d2h30m0.5s", "1.5TiB"]))
 def test_a_damaged_amount_is_refused_and_never_means_no_limit(text):
@@ -310,6 +316,7 @@ WELL = (50, 1, 65536, 40, 90)
 
 @examples(20)
 @given(damaged([npu_table([(WELL, "OK")] * 2, " ", True)]), damaged(gpu_tables([(WELL, "[N/A]")] * 2, "H100")[1:2]))
+@example(npu_table([(WELL, "OK")] * 2, " ", True).replace("| NPU ", "|2 NPU ", 1), "")
 def test_damaged_output_of_a_device_tool_still_makes_a_sample_and_blames_no_npu(npus, gpus):
     faults, sampled, health = three_readings("ascend", [npus] * 3)
     assert not faults and len(sampled) <= 2 and health.verdict in ("healthy", "unknown")

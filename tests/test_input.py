@@ -135,9 +135,12 @@ def test_such_characters_are_kept_where_they_are_meant(render, tmp_path):
     assert slurmrun.resolve_recipe(Job(tmp_path / "job.yaml")) == expected
 
 
-def test_a_comment_in_json_is_named(render):
-    with pytest.raises(InputError, match=r"job\.yaml:2: JSON has no comments"):
-        render('{\n\t"framework": "shell", // ours\n\t"command": "true"\n}')
+@pytest.mark.parametrize("line", [1, 2, 3])
+def test_a_comment_in_json_is_named(render, line):
+    lines = ["{", '\t"framework": "shell",', '\t"command": "true"', "}"]
+    lines.insert(line - 1, "// ours")
+    with pytest.raises(InputError, match=rf"job\.yaml:{line}: JSON has no comments"):
+        render("\n".join(lines))
 
 
 @pytest.mark.parametrize(

@@ -114,11 +114,14 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
 
     lines = text.split("\n")
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+    comment = "JSON has no comments; remove this one, or start it with #"
+    if text.startswith(("//", "/*")):
+        return 0, comment
     for number in (*marks, marks[0] - 1):
         line = lines[number] if 0 <= number < len(lines) else ""
         if text.lstrip().startswith("{"):
             if re.search(r"(^|\s)/[/*]", line):
-                return number, "JSON has no comments; remove this one, or start it with #"
+                return number, comment
         elif "\t" in line[: len(line) - len(line.lstrip())]:
             return number, "this line is indented with a tab; YAML takes spaces only"
         if line.startswith("```"):

@@ -123,13 +123,14 @@ def _mapping(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) 
     if not isinstance(node.value, dict):
         raise _error(node, path, "expected `key: value` pairs")
     data: dict[str, Any] = {}
+    room = MAX_KEY - len(".".join(path))
     for key, child in node.value.items():
         if is_section(hint):
             name = field_name(key, hint, child.where, path)
             child_hint = hint.__annotations__[name]
             if child.plain and child.value in NULLS and child.value != "~":
                 continue
-        elif not 0 < len(key) <= MAX_KEY - len(".".join(path)):
+        elif not 0 < len(key) <= room:
             raise _error(
                 child, path[:1], f"a key, with those above it, is empty or over the limit of {MAX_KEY} characters"
             )

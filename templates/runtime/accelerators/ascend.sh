@@ -72,7 +72,7 @@ accelerator::sample() {
         $3 ~ /^ *[A-Za-z]+ *$/ && split($2, word, " ") > 1 && word[1] ~ /^[0-9]+$/ {
             id = word[1]; unwell = $3 !~ /OK/; split($4, top, " "); next
         }
-        id != "" && NF > 4 {
+        id != "" && NF > 4 && $2 ~ /^ *[0-9]/ {
             if (split($2, word, " ") > 1) id = word[2]
             gsub("/", " ", $4); last = split($4, low, " ")
             if (ours == ",," || index(ours, "," id ","))
