@@ -174,7 +174,7 @@ class Client:
 
     def metrics(self, *runs: RunName) -> "list[Metrics]":
         """Each run's steps, as one series across its restarts, and its devices' samples."""
-        from slurmrun.metrics.collect import collect
+        from slurmrun.runs.metrics import collect
 
         return collect(self._site, _references(runs, required=True))
 

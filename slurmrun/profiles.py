@@ -16,6 +16,7 @@ from slurmrun.errors import InputError
 from slurmrun.files import write_whole
 from slurmrun.runs.site import Site
 from slurmrun.slurm import sinfo
+from slurmrun.slurm.devices import is_device
 from slurmrun.spec.cluster import Cluster, load_cluster, profiles
 from slurmrun.spec.overrides import node_of
 from slurmrun.spec.reader import read
@@ -73,7 +74,7 @@ def show_cluster(name: str | os.PathLike[str] | None = None) -> dict[str, Any]:
 
 
 def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container: str, version: str) -> str:
-    kinds = Counter(name for node in nodes for name in node.gres if re.search("gpu|npu|ascend|davinci", name, re.I))
+    kinds = Counter(name for node in nodes for name in node.gres if is_device(name, None))
     gres = kinds.most_common(1)[0][0] if kinds else None
     useful = [node for node in nodes if gres is None or gres in node.gres]
     partitions: dict[str, list[sinfo.PartitionNode]] = {}

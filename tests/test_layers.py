@@ -15,7 +15,7 @@ LAYERS = [
     "metrics plan",
     "checks script",
     "runs",
-    "metrics.collect offline profiles",
+    "offline profiles",
     "authoring client",
     "__init__",
     "dashboard",

@@ -45,8 +45,6 @@ def built_in(recipe, accelerator, *settings):
 
 
 def code_of(script):
-    if "\ncontainer::add_mount() " not in script:  # A vendor's file is one, with or without a container.
-        script = re.sub(r"(?ms)^accelerator::container_settings\(\) \{(.*?)(; |^)\}$", "", script)
     return re.sub(r"(?m)^\s*#.*$", "", script)
 
 

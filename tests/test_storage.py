@@ -51,7 +51,7 @@ def test_bucket_to_bucket_through_two_outages(lab, s3):
     save 1; begin 2; echo begun; await go
     save 2; begin 3; ln -s $SLURMRUN_RUN_DIR/state $out/link
     """
-    s3.put("a/code", {"train.sh": script, "beside": "code\n"})
+    s3.put("a/code", {"train.sh": "\ufeff" + script.replace("\n", "\r\n"), "beside": "code\n"})
     s3.put("a", {"model/sub/a b": "model\n", "data.jsonl": "data\n", "out/output/theirs": "kept"})
     with s3.down():
         run = lab.launch(

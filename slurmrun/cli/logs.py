@@ -1,4 +1,5 @@
 import json
+import sys
 from collections.abc import Iterable
 
 import click
@@ -46,7 +47,10 @@ def logs(
         lines = client.logs(run, follow=follow, tail=tail, node=node, attempt=attempt, stage=stage, grep=grep)
         if as_json:
             for line in lines:
-                click.echo(json.dumps(msgspec.structs.asdict(line), ensure_ascii=False))
+                sys.stdout.buffer.write(msgspec.json.encode(line) + b"\n")
+                if follow:
+                    sys.stdout.flush()
+            sys.stdout.flush()
         else:
             output.print_logs(lines, label_nodes=node is None, flush=follow)
 

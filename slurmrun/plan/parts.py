@@ -15,6 +15,7 @@ def runtime_files(plan: Plan) -> list[str]:
         f"accelerators/{plan.accelerator}": plan.allocation.devices,
         "containers/common": in_container,
         f"containers/{plan.container}": in_container,
+        f"containers/{plan.accelerator}": in_container and plan.allocation.devices,
         "registry/common": pulls,
         "registry/sif" if plan.container == "apptainer" else "registry/sqsh": pulls,
         "code": plan.local_code,

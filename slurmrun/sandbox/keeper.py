@@ -8,9 +8,17 @@ import ctypes
 import json
 import os
 import signal
+import subprocess
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+def _reset_signals() -> None:
+    """Those that the caller ignores or blocks would be so in every job."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def main(pid_file: str) -> None:
@@ -23,9 +31,9 @@ def main(pid_file: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         sys.exit("error: this kernel does not let a process adopt orphans")
-    # Signals that the caller ignores or blocks would be so in every job.
-    catchable = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
-    pid = os.posix_spawn(argv[0], argv, env, setsigdef=catchable, setsigmask=(), setsid=True)
+    # Not posix_spawn: a Python built for an old C library, as conda's is, has no `setsid` there.
+    daemon = subprocess.Popen(argv, env=env, start_new_session=True, preexec_fn=_reset_signals)
+    pid = daemon.pid
     with open("/proc/sys/kernel/random/boot_id") as boot, open(f"/proc/{pid}/stat") as stat, open(pid_file, "w") as out:
         print(pid, stat.read().rpartition(")")[2].split()[19], boot.read().strip(), file=out)
     os.write(tell_started, b".")
@@ -33,7 +41,7 @@ def main(pid_file: str) -> None:
         while True:
             os.wait()
     except ChildProcessError:
-        return
+        daemon.wait()
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ class Cluster(msgspec.Struct, frozen=True):
 def load_cluster(name: str | os.PathLike[str] | None = None, *, needs_slurm: bool = False) -> Cluster:
     """The named profile, else SLURMRUN_CLUSTER's, else this machine as a login node, or its sandbox if it is none."""
     wanted = os.fspath(name or os.environ.get("SLURMRUN_CLUSTER") or "")
-    known = profiles()
+    # Finding the configuration folder takes an import, which a plain `render` or a path can do without.
+    known = profiles() if (wanted or needs_slurm) and "/" not in wanted else {}
     if not wanted and needs_slurm and "sandbox" in known and not shutil.which("sbatch"):
         wanted = "sandbox"
     if wanted in known:

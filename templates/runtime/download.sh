@@ -23,17 +23,26 @@ download::locate() {
 
 download::code() {
     local -r sr_draft=$sr_state/code.partial sr_listing=$sr_state/listing
-    local file start
+    local file
     sr::log "fetching the code from $sr_code_url"
     mkdir -p -- "$sr_draft"
     download::step list code "$sr_code_url" "$sr_listing" || return
     download::step fetch code "$sr_code_url" "$sr_listing" "$sr_draft" || return
-    # A bucket keeps no modes.
-    while IFS= read -r -d '' file; do
-        if IFS= read -r -d '' -n 2 start <"$file" && [[ $start == '#!' ]]; then chmod +x -- "$file"; fi
-    done < <(find "$sr_draft" -type f -print0)
+    while IFS= read -r -d '' file; do download::mend_script "$file"; done < <(find "$sr_draft" -type f -print0)
     rm -f -- "$sr_listing"
     mv -T -- "$sr_draft" "$sr_run_dir/code" || batch::fail "cannot make $sr_run_dir/code"
+}
+
+# A bucket keeps no modes, and is often filled from Windows. The rule is that of code sent with a launch.
+download::mend_script() {
+    local LC_ALL=C start first edits=''
+    local -r mark=$'\357\273\277'
+    IFS= read -r -d '' -n 500 start <"$1"
+    first=${start%%$'\n'*}
+    if [[ ${start#"$mark"} == '#!'* ]]; then chmod +x -- "$1"; elif [[ ! $1 =~ \.(sh|bash|sbatch|slurm)$ ]]; then return; fi
+    if [[ $start == "$mark"* ]]; then edits="1s/^$mark//;"; fi
+    if [[ $first == *$'\r' ]]; then edits+='s/\r$//'; fi
+    if [[ $edits ]] && ! IFS= read -r -d '' -n 1048577 start <"$1"; then LC_ALL=C sed -i -e "$edits" -- "$1"; fi
 }
 
 # download::cached KIND URL PATH

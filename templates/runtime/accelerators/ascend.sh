@@ -3,22 +3,28 @@
 
 # Slurm sets no variable with a job's NPUs, and two jobs that both took the first ones would collide.
 accelerator::find_devices() {
-    local -A ids=()
+    local -A hosts_with=() ids=() first=()
     local hosts ranges range list name names
+    # Commands run once for each set of devices, and never for each node.
     while read -r hosts ranges; do
-        list=''
-        for range in ${ranges//,/ }; do list+=,$(seq -s , "${range%-*}" "${range#*-}"); done
-        if [[ $hosts == *[[,]* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
-        for name in $hosts; do ids[$name]+=$list; done
+        hosts_with[$ranges]+=,$hosts
     done < <(scontrol --details show job "$SLURM_JOB_ID" | awk -v gres="$sr_gres" '$1 ~ /^Nodes=/ {
         for (rest = $0; match(rest, "[=,]" gres "(:[^(,]*)?(\\(null\\):[0-9]+)?\\(IDX:[0-9,-]+"); rest = substr(rest, RSTART + RLENGTH)) {
             found = substr(rest, RSTART, RLENGTH); sub(/.*IDX:/, "", found); print substr($1, 7), found
         } }')
+    for ranges in "${!hosts_with[@]}"; do
+        list='' hosts=${hosts_with[$ranges]#,}
+        for range in ${ranges//,/ }; do list+=,$(seq -s , "${range%-*}" "${range#*-}"); done
+        if [[ $hosts == *[[,]* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
+        for name in $hosts; do ids[$name]+=$list; done
+    done
     read -ra names <<<"$sr_names"
     sr_device_ids=''
     for name in "${names[@]}"; do
         # A job with the whole node is given all of them.
-        list=$(tr , '\n' <<<"${ids[$name]#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)
+        list=${ids[$name]:-,}
+        : "${first[$list]=$(tr , '\n' <<<"${list#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)}"
+        list=${first[$list]}
         [[ $list ]] || sr::log "warning: Slurm does not say which NPUs of $name are ours, so all are visible"
         sr_device_ids+="${list:--} "
     done
@@ -79,13 +85,4 @@ accelerator::sample() {
                 printf "%s,%s,%s,%s,%s,%s,%d;", id, number(low[1]), number(low[last - 1]), number(low[last]), number(top[2]), number(top[1]), unwell
             id = ""
         }'
-}
-
-# The driver only: all of /usr/local/Ascend would hide the image's CANN.
-accelerator::container_settings() {
-    local path
-    for path in /usr/local/{Ascend/driver,Ascend/firmware,npu/driver,dcmi,bin/npu-smi,sbin/npu-smi} \
-        /etc/{ascend_install.info,hccn.conf}; do
-        container::add_mount "$path" ro
-    done
 }

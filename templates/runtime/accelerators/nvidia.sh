@@ -27,5 +27,3 @@ accelerator::sample() {
             NF < 9 || $1 !~ /^[0-9]+$/ || (ours != ",," && !index(ours, "," $1 ",") && !index(ours, "," $2 ",")) { next }
             { printf "%s", $1; for (i = NF - 5; i <= NF; i++) printf ",%s", $i ~ /^[0-9.]+$/ ? $i : ""; printf ";" }'
 }
-
-accelerator::container_settings() { sr_wants_gpus=yes; }
