@@ -27,8 +27,9 @@ def browser():
         needs.missing("scripts/isolated, to keep Chromium off the network")
     from playwright.sync_api import sync_playwright
 
+    chromium = needs.program("chromium")  # First, since Playwright's driver needs the libraries that come with it.
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needs.program("chromium"), args=QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture
