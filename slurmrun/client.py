@@ -1,4 +1,7 @@
-"""The operations on a cluster, as the command line has them."""
+"""The operations on a cluster, as the command line has them.
+
+Each imports what it needs when it is called, by which time the link to the cluster may already be opening.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -9,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from slurmrun.errors import InputError, WaitTimeoutError
 from slurmrun.known_runs import KnownRuns
-from slurmrun.runs import tracking
-from slurmrun.runs.directory import parse_report
 from slurmrun.runs.run import Run, RunFilter, RunName, reference
 from slurmrun.runs.site import Site, log
 from slurmrun.spec.cluster import load_cluster
@@ -103,6 +104,8 @@ class Client:
 
         `tags` (None takes any value), `name` (a shell pattern) and `states` select among all runs, or those named.
         """
+        from slurmrun.runs import tracking
+
         wanted = RunFilter(tags or {}, name, states)
         every = not runs and (all or wanted.reaches_ended_runs)
         found = tracking.runs_of(self._site, tracking.ask(self._site, _references(runs), every=every))
@@ -130,6 +133,8 @@ class Client:
 
     def wait(self, *runs: RunName, timeout: float | None = None) -> list[Run]:
         """Block until all have ended. After `timeout` seconds, raise WaitTimeoutError."""
+        from slurmrun.runs import tracking
+
         names = _references(runs, required=True)
         # A run that the caller holds shows that the cluster has answered before.
         if any(isinstance(run, Run) for run in runs) and timeout is None:
@@ -153,6 +158,7 @@ class Client:
 
         With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
         """
+        from slurmrun.runs import tracking
         from slurmrun.runs.logs import Selection, read_logs
 
         if isinstance(run, Run) and follow:
@@ -164,6 +170,7 @@ class Client:
 
     def slurm_logs(self, run: RunName, *, grep: str | None = None, tail: int | None = None) -> Iterator[str]:
         """The daemons' lines about the run's jobs, as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""
+        from slurmrun.runs import tracking
         from slurmrun.runs.slurm_logs import read_slurm_logs
 
         return read_slurm_logs(self._site, *tracking.one(self._site, reference(run)), grep, tail)
@@ -215,6 +222,9 @@ class Client:
 
     def cancel(self, *runs: RunName) -> list[Run]:
         """Cancel those that are live, and give Slurm a few seconds to end them."""
+        from slurmrun.runs import tracking
+        from slurmrun.runs.directory import parse_report
+
         report = parse_report(self._site.call("cancel", _references(runs, required=True)))
         with suppress(WaitTimeoutError):
             return tracking.wait(self._site, report, _CANCEL_PATIENCE)

@@ -40,6 +40,8 @@ def test_launch_and_status_are_one_remote_command_each(lab):
     lab.configure(login_setup=[*lab.profile["login_setup"], f"echo >> {counter}"])
     lab.wrap("squeue", f'echo >> {lab.shared}/squeues; exec $real "$@"')
     first = lab.launch("true", sbatch={"hold": True}, code=".")
+    assert (first["state"], first["slurm_state"], [first["job_id"]]) == ("pending", "PENDING", lab.queue())
+    assert not (lab.shared / "squeues").exists()
     lab.launch("true", "--after", first["id"])
     assert counter.read_text() == "\n" * 2
     (lab.shared / "squeues").unlink()

@@ -341,10 +341,11 @@ def test_the_users_master_serves_where_no_key_does(config, relay, server):
 def test_a_shell_starts_ahead_through_the_users_master_but_a_log_in_does_not(config, relay, server, tmp_path):
     started, profile = tmp_path / "started", server.sandbox.home / ".bash_profile"
     file = config("ControlMaster auto", f"ControlPath {server.dir}/master", "ControlPersist 30", port=relay.port)
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(f"{server.dir}/master")
     profile.write_text(f"echo >> {started}\n{NOISY_PROFILE}")
     try:
         with connect("lab", ssh_config=file) as transport:
-            transport._open_early()
             assert relay.connections == 0 and transport.run("echo one").stdout == b"one\n"
         with connect("lab", ssh_config=file) as transport:
             eventually(lambda: started.read_text() == "\n" * 2)

@@ -20,18 +20,14 @@ class NewRun(NamedTuple):
     secrets: dict[str, str]
 
 
+def pack_code(code: Delta, ids: Sequence[str], progress: Progress | None) -> Iterator[bytes]:
+    """The archive's start: `snapshot/`, and each run's link to it."""
+    return _compressed(_snapshot(code, ids, progress))
+
+
 def pack_runs(runs: Iterable[NewRun]) -> bytes:
-    """`runs/ID/` for each. It depends on nothing that the cluster says, so it can be made during the log-in."""
-    return b"".join(_compressed(_runs(runs)))
-
-
-def pack(
-    runs: bytes, ids: Sequence[str], code: Delta | None = None, progress: Progress | None = None
-) -> Iterator[bytes]:
-    """The packed runs, `snapshot/`, and last the file `end`, which shows that nothing was cut off."""
-    yield runs
-    end = [_text("end", "end"), bytes(2 * tarfile.BLOCKSIZE)]
-    yield from _compressed(chain(_snapshot(code, ids, progress) if code else (), end))
+    """The rest: `runs/ID/` for each, and last the file `end`, which shows that nothing was cut off."""
+    return b"".join(_compressed(chain(_runs(runs), [_text("end", "end"), bytes(2 * tarfile.BLOCKSIZE)])))
 
 
 def _compressed(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 import os
 import random
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from slurmrun.plan import Plan, make_plan
 from slurmrun.plan.stages import as_before
 from slurmrun.record import FORMAT, Record
 from slurmrun.runs import delta, preflight, tracking
-from slurmrun.runs.archive import NewRun, Progress, pack, pack_runs
+from slurmrun.runs.archive import NewRun, Progress, pack_code, pack_runs
 from slurmrun.runs.run import Run, check_new_id
 from slurmrun.runs.site import Site, log
 from slurmrun.runs.snapshot import Snapshot, take_snapshot
-from slurmrun.runs.submission import Archive, send
+from slurmrun.runs.submission import Reply, send
 from slurmrun.script import render_script, stored_plan
 from slurmrun.spec import overrides
 from slurmrun.spec.job import Job
@@ -57,20 +58,21 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
         NewRun(render_script(plan), Record(FORMAT, run_id, stored_plan(plan), commit, dirty), own)
         for (run_id, plan), own in zip(plans.items(), secrets, strict=True)
     ]
+    project = f"{first.recipe.visibility}-{delta.project_key(first.local_code)}" if first.local_code else ""
     packer = ThreadPoolExecutor(1)  # It works while we log in.
     packed = packer.submit(pack_runs, runs)
     packer.shutdown(wait=False)
 
-    project = f"{first.recipe.visibility}-{delta.project_key(first.local_code)}" if first.local_code else ""
+    def new_code(facts: dict[str, str]) -> Iterable[bytes]:
+        return pack_code(delta.compare(snapshot.files if snapshot else (), facts, project), list(plans), progress)
 
-    def answer(facts: dict[str, str]) -> Archive:
+    def runs_if_sound(facts: dict[str, str]) -> Iterable[bytes]:
         if check and "exists" not in facts:
             found = preflight.findings(every, facts, waits=after is not None)
             refuse_errors(found)
             for finding in found:
                 log.warning(str(finding))
-        code = delta.compare(snapshot.files, facts, project) if snapshot else None
-        return pack(packed.result(), list(plans), code, progress)
+        return [packed.result()]
 
     base = first.recipe.tags["sweep"] if first_id.startswith(first.recipe.tags.get("sweep", "/") + "-") else first_id
     advice = f"Launch again with --id {base}: no job will be submitted twice"
@@ -78,9 +80,8 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
         return send(
             site,
             "launch",
-            answer,
+            [*([Reply(new_code)] if snapshot else []), Reply(runs_if_sound, awaits_facts=check)],
             advice,
-            hears_facts=check or snapshot is not None,
             project=project,
             id=first_id,
             ids=list(plans),
@@ -116,9 +117,8 @@ def resume(site: Site, name: str, changes: Job) -> Run:
     return send(
         site,
         "resume",
-        lambda _: pack(pack_runs([again]), [run.id]),
+        [Reply(lambda _: [pack_runs([again])], awaits_facts=False)],
         f"See `slurmrun status {run.id}` before you try again",
-        hears_facts=False,
         id=run.id,
         number=len(directory.submissions),
         train_again=run.state == "succeeded" and "train" in plan.selected,

@@ -3,7 +3,9 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from slurmrun.errors import UnreachableError
 from slurmrun.runs import preflight, tracking
@@ -13,24 +15,27 @@ from slurmrun.runs.run import Run
 from slurmrun.runs.site import Setting, Site, log
 from slurmrun.transport import LoginRefusedError
 
-Archive = Iterator[bytes]
-Answer = Callable[[dict[str, str]], Archive]  # to the facts that the cluster has given
 _RETRY_DELAYS = (0.5, 1, 2, 4, 8)
+
+
+class Reply(NamedTuple):
+    """A part of the archive, made of the cluster's next round of facts."""
+
+    make: Callable[[dict[str, str]], Iterable[bytes]]
+    awaits_facts: bool = True
 
 
 class _NoAnswerError(UnreachableError):
     """The link held, and Slurm was silent."""
 
 
-def send(
-    site: Site, function: str, answer: Answer, advice: str, *, hears_facts: bool, **settings: Setting
-) -> list[Run]:
+def send(site: Site, function: str, replies: Sequence[Reply], advice: str, **settings: Setting) -> list[Run]:
     """A link that breaks is tried again, since the cluster knows a repeat by its id. One that never opened is not."""
     opened = threading.Event()
     delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            return _converse(site, function, answer, hears_facts, opened, settings)
+            return _converse(site, function, replies, opened, settings)
         except UnreachableError as error:
             if isinstance(error, LoginRefusedError) or not opened.is_set():
                 raise
@@ -42,23 +47,20 @@ def send(
 
 
 def _converse(
-    site: Site, function: str, answer: Answer, hears_facts: bool, opened: threading.Event, settings: dict[str, Setting]
+    site: Site, function: str, replies: Sequence[Reply], opened: threading.Event, settings: dict[str, Setting]
 ) -> list[Run]:
-    """The command first reports its facts. The archive follows only if they pass, and is the word to go on."""
-    archives: queue.SimpleQueue[Archive] = queue.SimpleQueue()
-
-    def when_decided() -> Archive:
-        yield from archives.get()
-
-    with site.start(function, (), when_decided(), **settings) as stream:
+    """A reply travels while the cluster gathers its next facts. Only the archive's end is the word to go on."""
+    parts: queue.SimpleQueue[Iterable[bytes] | None] = queue.SimpleQueue()
+    with site.start(function, (), chain.from_iterable(iter(parts.get, None)), **settings) as stream:
         opened.set()
         source = as_file(stream)
-        archive: Archive = iter(())
         try:
-            if (facts := preflight.read_facts(source) if hears_facts else {}) is not None:
-                archive = answer(facts)
+            for reply in replies:
+                if (facts := preflight.read_facts(source) if reply.awaits_facts else {}) is None:
+                    break
+                parts.put(reply.make(facts))
         finally:
-            archives.put(archive)
+            parts.put(None)
         output = source.read()
     try:
         site.finish(stream)

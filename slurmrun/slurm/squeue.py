@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from slurmrun.slurm.fields import epoch, format_option, records
 
-# remote/status.sh relies on the order of the first five.
+# remote/status.sh and remote/launch.sh rely on this order.
 _COLUMNS = ("JobID", "State", "WorkDir", "exit_code", "EndTime", "SubmitTime", "StartTime", "Reason")
 FORMAT = format_option(_COLUMNS)
 

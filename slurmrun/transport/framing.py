@@ -6,8 +6,11 @@ import shlex
 from slurmrun.errors import InputError
 
 # The three streams move to descriptors 5 to 7, where start-up files neither read nor write. `&&` keeps a script
-# that a lost link cut short from running.
-_READER = 'set +euxv; IFS= read -r -d "" slurmrun_source <&7 && eval "$slurmrun_source"'
+# that a lost link cut short from running. Its length comes first, or bash would read it a byte at a time.
+_READER = (
+    "set +euxv; IFS= read -r slurmrun_source <&7 && "
+    'LC_ALL=C IFS= read -r -N "$slurmrun_source" slurmrun_source <&7 && eval "$slurmrun_source"'
+)
 _DEFAULTS = (
     "set +aefuvxCET +o pipefail +o posix -B; trap - ERR DEBUG RETURN; unset CDPATH GLOBIGNORE; IFS=$' \\t\\n'; "
     "shopt -u dotglob expand_aliases extglob failglob nocaseglob nocasematch nullglob xpg_echo"
@@ -34,8 +37,8 @@ eval {shlex.quote(prelude)} </dev/null >&5 2>&5 5>&- 6>&- 7<&-
 exec 2>/dev/null; {begin} >&6; {begin} >&5
 (exec <&7 >&6 2>&5 5>&- 6>&- 7<&-; set --; eval {shlex.quote(script)})
 set -- $?; {end} $1 >&5; {end} $1 >&6
-\0"""
-    return source.encode(errors="surrogateescape")
+""".encode(errors="surrogateescape")
+    return b"%d\n%b" % (len(source), source)
 
 
 def new_token() -> str:

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 import weakref
 
@@ -40,8 +39,13 @@ class OpenSSH:
 
     def open_ahead(self) -> None:
         """Start the next command's shell now, if that takes no log-in."""
-        if self._user_has_master():
-            self._ahead = self._start(["-oControlMaster=no"]), time.monotonic()
+        if os.path.exists(path := self._target.get("controlpath")):
+            # With this proxy, ssh fails where the socket has outlived its master.
+            link = self._start(["-S", path.replace("%", "%%"), "-oControlMaster=no", "-oProxyCommand=false"])
+            if self._user_has_master():
+                self._ahead = link, time.monotonic()
+            else:
+                link.close()
 
     def open(self) -> Link:
         ahead, self._ahead = self._ahead, None
@@ -87,6 +91,8 @@ class OpenSSH:
         return ["-S", self._master.socket, "-oControlMaster=no"]
 
     def _log_in(self) -> "_Master":
+        import tempfile
+
         # A socket's path holds about 100 bytes, and ssh expands `%` in it.
         short = re.fullmatch(r"[\w/.-]{1,50}", tempfile.gettempdir(), re.ASCII)
         directory = tempfile.mkdtemp(prefix="slurmrun-ssh-", dir=None if short else "/tmp")

@@ -24,17 +24,16 @@ class Remote(Transport):
         self._file, self._kind = ssh_config, kind
         self._client: Client | None = None
         self._resolved: Target | None = None
-        self._is_closed = False
         self._lock = threading.Lock()  # threads share one log-in
-        threading.Thread(target=self._open_early, daemon=True).start()
+        self._open_early()
 
     def _open_early(self) -> None:
         """A channel of the user's control master takes two round trips to open, in which the caller can render.
 
         This never logs in. After an error, the first command meets the same, and reports it.
         """
-        with self._lock, suppress(SlurmrunError, OSError):
-            if not (self._client or self._is_closed) and self._kind != "fabric" and shutil.which("ssh"):
+        with suppress(SlurmrunError, OSError):
+            if self._kind != "fabric" and shutil.which("ssh"):
                 self._resolved = self._resolve()
                 if self._resolved.get("controlpath"):
                     self._client = client = OpenSSH(self._resolved)
@@ -54,7 +53,6 @@ class Remote(Transport):
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
             if self._client:
                 self._client.close()
 

@@ -18,7 +18,8 @@ facts() {
     # These three are asked at once.
     exec 8< <(sinfo --noheader --all --Node --Format="$sinfo_format" 2>&1) 9< <(scontrol --all --oneliner show partition 2>&1)
     config=$(scontrol show config 2>&1) || fail 3 "Slurm does not answer: ${config##*$'\n'}"
-    IFS= read -r -d '' nodes <&8
+    # Not `read`, which takes a pipe a byte at a time.
+    nodes=$(cat <&8)$'\n'
     IFS= read -r -d '' partitions <&9
     exec 8<&- 9<&-
     fact nodes "$nodes"

@@ -2,25 +2,34 @@
 # Putting new runs in place, each exactly once.
 
 launch() {
-    local index
+    local index folders accepted=()
     need_slurm
     base='' snapshot='' asked=''
     trap 'leave; release "$snapshot" "${ids[@]}" "$pin"; [[ $base == "$snapshot" ]] || release "$base" "$pin"' EXIT
-    if [[ $project ]]; then offer_base; fi
-    if [[ $checked ]]; then facts; elif [[ $project ]]; then fact end ''; fi
+    if [[ $project ]]; then offer_base && fact end ''; fi
+    if [[ $checked ]]; then facts </dev/null; fi
     receive
+    folders=("$upload"/runs/*)
+    if [[ -d $upload/snapshot ]]; then folders+=("$upload/snapshot"); fi
+    set_visibility "${folders[@]}"
+    touch -- "$upload"/runs/*/run.json "${folders[@]}"
     if [[ $project ]]; then store_snapshot; fi
-    set_visibility "$upload"/runs/*
-    touch -- "$upload"/runs/*/run.json "$upload"/runs/*
     # By its id, since the runs made here would change what `last` means.
     if [[ $after ]]; then find_run "$after" && after=$found; fi
     for index in "${!ids[@]}"; do launch_one "$index"; done
-    answer "${ids[@]}"
+    if ((${#accepted[@]} == ${#ids[@]})); then answer_as_accepted; else answer "${ids[@]}"; fi
+}
+
+# Jobs that sbatch has only just taken are pending, and a busy controller need not be asked for that.
+answer_as_accepted() {
+    asked=$now selected=("${ids[@]}")
+    printf -v queue '%s\036\n' "${accepted[@]}"
+    report
 }
 
 launch_one() {
     local -r source_run=${source_runs[$1]} dependency=${dependencies[$1]}
-    local doomed='' after_id='' sbatch_options=()
+    local record doomed='' after_id='' sbatch_options=()
     id=${ids[$1]} number=0
     dir=$runs/$id incoming=$upload/runs/$id
     if (($1 > 0)); then so_far=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
@@ -47,6 +56,9 @@ launch_one() {
     else
         submit "$dir/job.sbatch"
         outcome=$?
+        # In the columns of squeue.py.
+        printf -v record '%s\037' "$job" PENDING "$dir" '' '' "$now" '' ''
+        if ((outcome == 0)) && [[ -z $asked ]]; then accepted+=("$record"); fi
     fi
     case ${doomed:-$outcome} in
     2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir"/{active,recent}/"$id" && fail "$outcome" "$said" ;;

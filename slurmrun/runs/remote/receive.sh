@@ -10,7 +10,7 @@ receive() {
     local problem
     unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
     if [[ $visibility == group ]]; then umask 027; fi
-    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming} 2>&1) || cannot_store "$problem"
+    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming,snapshots} 2>&1) || cannot_store "$problem"
     prune_recent
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
     problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || cannot_store "$problem"

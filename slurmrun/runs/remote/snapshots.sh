@@ -24,8 +24,7 @@ store_snapshot() {
     [[ -d $upload/snapshot ]] || return 0
     problem=$({
         { [[ ! -s $upload/kept ]] || take_kept --link 2>/dev/null || take_kept --preserve=mode,timestamps; } &&
-            : >"$upload/snapshot/users/$pin" && set_visibility "$upload/snapshot" && touch -- "$upload/snapshot" &&
-            mkdir -p -- "$snapshots" && mv -T -- "$upload/snapshot" "$snapshot"
+            : >"$upload/snapshot/users/$pin" && mv -T -- "$upload/snapshot" "$snapshot"
     } 2>&1) || cannot_store "$problem"
 }
 

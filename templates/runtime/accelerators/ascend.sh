@@ -15,8 +15,8 @@ accelerator::find_devices() {
     for ranges in "${!hosts_with[@]}"; do
         list='' hosts=${hosts_with[$ranges]#,}
         for range in ${ranges//,/ }; do list+=,$(seq -s , "${range%-*}" "${range#*-}"); done
-        if [[ $hosts == *[[,]* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
-        for name in $hosts; do ids[$name]+=$list; done
+        if [[ $hosts == *'['* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
+        for name in ${hosts//,/ }; do ids[$name]+=$list; done
     done
     read -ra names <<<"$sr_names"
     sr_device_ids=''
