@@ -62,3 +62,9 @@ def test_paths_that_cannot_be_had_are_refused(tmp_path, container, setting, mess
     profile.write_text(json.dumps({"container": container}))
     done = slurmrun("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", setting, status=2)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("name", ["snapshot", "logs"])
+def test_code_may_have_a_name_that_the_run_directory_uses(lab, name):
+    (lab.folder / name).mkdir()
+    lab.run(f'test "$MA_JOB_DIR/{name}" -ef "$SLURMRUN_RUN_DIR/code"', code=name)

@@ -19,6 +19,10 @@ modelarts::environment() {
         MA_JOB_DIR=${sr_code%/*}
     elif [[ $sr_code && $sr_code_name ]]; then
         ln -sT -- "${sr_code#"$sr_run_dir"/}" "$sr_run_dir/$sr_code_name" 2>/dev/null
+        if [[ ! $sr_run_dir/$sr_code_name -ef $sr_code ]]; then # The run directory has a use for that name.
+            MA_JOB_DIR=$sr_state/named
+            mkdir -p -- "$MA_JOB_DIR" && ln -sT -- "$sr_code" "$MA_JOB_DIR/$sr_code_name" 2>/dev/null
+        fi
     fi
 }
 
