@@ -3,7 +3,7 @@
 
 # Slurm sets no variable with a job's NPUs, and two jobs that both took the first ones would collide.
 accelerator::find_devices() {
-    local -A hosts_with=() ids=() first=()
+    local -A hosts_with=() ids=() lowest=()
     local hosts ranges range list name names
     # Commands run once for each set of devices, and never for each node.
     while read -r hosts ranges; do
@@ -23,8 +23,8 @@ accelerator::find_devices() {
     for name in "${names[@]}"; do
         # A job with the whole node is given all of them.
         list=${ids[$name]:-,}
-        : "${first[$list]=$(tr , '\n' <<<"${list#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)}"
-        list=${first[$list]}
+        : "${lowest[$list]=$(tr , '\n' <<<"${list#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)}"
+        list=${lowest[$list]}
         [[ $list ]] || sr::log "warning: Slurm does not say which NPUs of $name are ours, so all are visible"
         sr_device_ids+="${list:--} "
     done
