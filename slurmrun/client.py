@@ -77,8 +77,8 @@ class Client:
         """
         from slurmrun.runs.launch import launch, plan_runs
 
-        plans = plan_runs(self._site, job, values, id)
-        runs = launch(self._site, plans, None if after is None else reference(after), check, progress)
+        launch_id, plans = plan_runs(self._site, job, values, id)
+        runs = launch(self._site, launch_id, plans, None if after is None else reference(after), check, progress)
         self._known.add([run.id for run in runs])
         return runs
 

@@ -23,20 +23,21 @@ from slurmrun.runs.submission import Reply, send
 from slurmrun.script import render_script, stored_plan
 from slurmrun.spec import overrides
 from slurmrun.spec.job import Job
-from slurmrun.spec.resolve import resolve, resolve_again
+from slurmrun.spec.resolve import resolve_again, resolver
 from slurmrun.spec.sweep import Sweep, combinations
 
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
-def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> dict[str, Plan]:
-    """The plan of each run, by its id."""
+def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> tuple[str, dict[str, Plan]]:
+    """The id of the launch, and the plan of each run by its own."""
     each_runs = combinations(sweep)
-    first = make_plan(resolve(job, site.cluster, each_runs[0]), job.only, job.skip)
+    resolve = resolver(job, site.cluster)
+    first = make_plan(resolve(each_runs[0]), job.only, job.skip)
     suffix = "".join(random.SystemRandom().choices(_ID_LETTERS, k=4))
     base = f"{first.slug}-{time.strftime('%m%d')}-{suffix}" if run_id is None else check_new_id(run_id)
     if not sweep:
-        return {base: first}
+        return base, {base: first}
     plans = {}
     for number, layers in enumerate(each_runs):
         own_id = check_new_id(f"{base}-{number:0{len(str(len(each_runs) - 1))}}")
@@ -45,11 +46,13 @@ def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> dict[st
             if (place := getattr(first.recipe, key)) and not any(key in layer.data for layer in layers):
                 own[key] = f"{place.rstrip('/')}/{own_id}"
         extra = [*layers, *(overrides.from_value(key, value, "--sweep") for key, value in own.items())]
-        plans[own_id] = make_plan(resolve(job, site.cluster, extra), job.only, job.skip)
-    return plans
+        plans[own_id] = make_plan(resolve(extra), job.only, job.skip)
+    return base, plans
 
 
-def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, progress: Progress | None) -> list[Run]:
+def launch(
+    site: Site, launch_id: str, plans: dict[str, Plan], after: str | None, check: bool, progress: Progress | None
+) -> list[Run]:
     (first_id, first), every = next(iter(plans.items())), list(plans.values())
     secrets = [_secrets(plan) for plan in every]
     snapshot = _snapshot(first)
@@ -74,8 +77,7 @@ def launch(site: Site, plans: dict[str, Plan], after: str | None, check: bool, p
                 log.warning(str(finding))
         return [packed.result()]
 
-    base = first.recipe.tags["sweep"] if first_id.startswith(first.recipe.tags.get("sweep", "/") + "-") else first_id
-    advice = f"Launch again with --id {base}: no job will be submitted twice"
+    advice = f"Launch again with --id {launch_id}: no job will be submitted twice"
     try:
         return send(
             site,

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -59,8 +59,13 @@ class Resolved(msgspec.Struct, frozen=True):
         return InputError(f"{self.where(*path)}: {problem}")
 
 
-def resolve(job: Job, cluster: Cluster, strongest: Sequence[Layer] = ()) -> Resolved:
-    options = [*_option_layers(job), *strongest]
+def resolve(job: Job, cluster: Cluster) -> Resolved:
+    return resolver(job, cluster)(())
+
+
+def resolver(job: Job, cluster: Cluster) -> Callable[[Sequence[Layer]], Resolved]:
+    """Reads the job's files once, and returns a function that resolves it under further layers."""
+    options = _option_layers(job)
     if job.recipe and job.argv:
         raise InputError("give --recipe or a command after --, not both; to change a recipe's, use --set command=...")
     if job.recipe:
@@ -72,12 +77,15 @@ def resolve(job: Job, cluster: Cluster, strongest: Sequence[Layer] = ()) -> Reso
         builtin, own = [], [_argv_layer(job)]
     else:
         raise InputError("nothing to run: give --recipe NAME (see `slurmrun recipes`), or a command after --")
+    return lambda strongest: _combine(job, cluster, builtin, [*own, *options, *strongest])
 
-    draft = merge([*builtin, _cluster_layer(cluster, None), *own, *options]).data
+
+def _combine(job: Job, cluster: Cluster, builtin: list[Layer], own: list[Layer]) -> Resolved:
+    draft = merge([*builtin, _cluster_layer(cluster, None), *own]).data
     if "framework" not in draft:
         raise InputError(f"{job.recipe}: `framework` is missing; for a plain command, write `framework: shell`")
     accelerator = _accelerator(job, cluster.profile, draft)
-    layers = [*builtin, _cluster_layer(cluster, _image_key(draft)), *own, *options]
+    layers = [*builtin, _cluster_layer(cluster, _image_key(draft)), *own]
     return _resolved([part for layer in layers for part in (layer, variant(layer, accelerator))], accelerator, cluster)
 
 
