@@ -157,6 +157,7 @@ class Client:
         """The latest attempt's output, by stage and then by node. `tail` counts lines for each node.
 
         With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
+        `follow` goes on through later attempts. Given a live `Run`, it misses none since that `Run` was returned.
         """
         from slurmrun.runs import tracking
         from slurmrun.runs.logs import Selection, read_logs
@@ -166,7 +167,7 @@ class Client:
         else:
             found = tracking.one(self._site, reference(run))
         selection = Selection(attempt, None if node is None else str(node), stage, tail, grep)
-        return read_logs(self._site, *found, selection, follow)
+        return read_logs(self._site, *found, selection, follow, seen=run if isinstance(run, Run) else None)
 
     def slurm_logs(self, run: RunName, *, grep: str | None = None, tail: int | None = None) -> Iterator[str]:
         """The daemons' lines about the run's jobs, as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""

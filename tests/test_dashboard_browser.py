@@ -120,6 +120,7 @@ def test_names_and_logs_stay_text(lab, visit):
     page.locator("main").get_by_role("link", name="Logs").click()
     see(page, ".log", "loss=2")
     see(page, ".log", MARKUP)
+    assert "stage train" in page.locator(".log").last.inner_text()
     assert MARKUP in saved(page, page.get_by_role("button", name="Download")) and not page.locator("img").count()
     page.get_by_label("Search").fill("loss=[0-9]")
     page.keyboard.press("Enter")

@@ -114,7 +114,8 @@ def test_logs_select_by_node_stage_attempt_and_tail(lab):
     assert lab.logs(run, "--tail", 1) == f"[{first}] no newline\n[{second}] no newline\n"
     assert lab.logs(run, "--attempt", 0, "--stage", "prep", "--node", 0) == "prepared\n"
     assert lab.logs(run, "--attempt", 0, "--node", 0, "--tail", 5).splitlines()[:2] == ["prepared", "a0 r0 1"]
-    assert json.loads(lab.logs(run, "--json").splitlines()[0])["node"] == first
+    nodes = [json.loads(line)["node"] for line in lab.logs(run, "--json").splitlines()]
+    assert [node for node in nodes if node] == [first] * 4 + [second] * 4
     for option in (["--node", 2], ["--node", "x"], ["--attempt", 2], ["--stage", "nope"]):
         lab.cli("logs", run["id"], *option, status=2)
 

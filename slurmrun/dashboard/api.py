@@ -142,7 +142,8 @@ def logs(source: Source, query: Query) -> Reading:
             if line.node not in by_node:
                 by_node[line.node] = deque(maxlen=max(10, _MOST_LINES // (1 if query.node else line.nodes)))
             by_node[line.node].append(click.unstyle(line.text[:_LONGEST_LINE]))
-        return [(node, list(lines)) for node, lines in by_node.items()]
+        script_last = sorted(by_node, key=lambda node: node is None)
+        return [(node, list(by_node[node])) for node in script_last]
 
     return source.polls.read(query, last_lines, 3)
 

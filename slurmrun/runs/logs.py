@@ -39,11 +39,15 @@ class Selection(Struct, frozen=True):
     grep: str | None = None
 
 
-def read_logs(site: Site, run: Run, directory: Directory, selection: Selection, follow: bool) -> Iterator[LogLine]:
+def read_logs(
+    site: Site, run: Run, directory: Directory, selection: Selection, follow: bool, seen: Run | None = None
+) -> Iterator[LogLine]:
+    """`seen` is the run as the caller last saw it. If it was live then, following begins there."""
     _check(run, directory, selection)
-    attempt = run.attempt if selection.attempt is None else selection.attempt
-    if follow and selection.attempt is None and run.state == "pending" and run.started:
-        attempt += 1
+    if selection.attempt is not None:
+        attempt = selection.attempt
+    else:
+        attempt = _attempt_to_follow(seen if seen and seen.is_live else run) if follow else run.attempt
     reader = _LogReader(site, run, selection, attempt, later_attempts=follow and selection.attempt is None)
     began = time.monotonic()
     if follow and run.state == "pending":
@@ -67,6 +71,12 @@ def read_logs(site: Site, run: Run, directory: Directory, selection: Selection, 
                 raise
             tracking.persistently(lambda: tracking.one(site, directory.id), None)
     yield from reader.rest()
+
+
+def _attempt_to_follow(run: Run) -> int:
+    """Slurm's state cannot tell: a job runs before it notes its start, and may note it just after squeue's answer."""
+    has_new_job = run.is_live and run.history and run.history[-1].job_id != run.job_id
+    return run.attempt + 1 if has_new_job else run.attempt
 
 
 def check_pattern(pattern: str | None) -> None:

@@ -107,21 +107,46 @@ send_matches() {
     done
 }
 
+# FILE NODE SIZE
+send_up_to() {
+    local -r from=${offsets[$1]:-0}
+    (($3 > from)) || return 0
+    if [[ $pattern ]]; then
+        send_matches "$1" "$2" "$from" "$3"
+        return
+    fi
+    echo "$1 $2 $from $(($3 - from))" || exit
+    # Padded, so that a file that shrinks meanwhile cannot break the framing.
+    { tail -c "+$((from + 1))" -- "$1" && yes ''; } 2>/dev/null | head -c "$(($3 - from))"
+    offsets[$1]=$3
+}
+
+# SCRIPT_LOG STAGE. Sends what the script said up to that stage's start.
+announce() {
+    local at line
+    if IFS=: read -r at line < <(grep -abx -m 1 -e "slurmrun [0-9:]* stage $2" -- "$1" 2>/dev/null); then
+        send_up_to "$1" - "$((at + ${#line} + 1))"
+    fi
+}
+
 send_new() {
-    local index sizes from length
+    local -r script_log=attempt-$attempt/slurmrun.log
+    local index sizes script_size name announced=''
+    # Measured first, so that the news of a stage's end cannot overtake its output.
+    script_size=$(stat -c %s -- "$script_log" 2>/dev/null)
+    list_attempt "$attempt"
     ((${#files[@]})) || return 0
     mapfile -t sizes < <(stat -c %s -- "${files[@]}")
     for index in "${!files[@]}"; do
-        from=${offsets[${files[index]}]:-0} length=$((sizes[index] - from))
-        ((length > 0)) || continue
-        if [[ $pattern ]]; then
-            send_matches "${files[index]}" "${file_nodes[index]}" "$from" "${sizes[index]}"
-            continue
+        name=${files[index]#*/} name=${name%.*.log}
+        if [[ ${files[index]} == "$script_log" ]]; then
+            sizes[index]=${script_size:-0}
+        elif [[ ${file_nodes[index]} != - && $name != "$announced" ]] &&
+            ((sizes[index] > 0 && ${offsets[${files[index]}]:-0} == 0)); then
+            announce "$script_log" "$name"
+            announced=$name
         fi
-        echo "${files[index]} ${file_nodes[index]} $from $length" || exit
-        # Padded, so that a file that shrinks meanwhile cannot break the framing.
-        { tail -c "+$((from + 1))" -- "${files[index]}" && yes ''; } 2>/dev/null | head -c "$length"
-        offsets[${files[index]}]=${sizes[index]}
+        send_up_to "${files[index]}" "${file_nodes[index]}" "${sizes[index]:-0}"
     done
 }
 
@@ -138,10 +163,10 @@ logs() {
         live=''
         if ((SECONDS < deadline)) && [[ -e $workdir/active/$id ]]; then live=yes; fi
         while [[ $later_attempts && -d attempt-$((attempt + 1)) ]]; do
-            list_attempt "$attempt" && send_new
+            send_new
             attempt=$((attempt + 1))
         done
-        list_attempt "$attempt" && send_new
+        send_new
         [[ $live ]] || return 0
         sleep 0.3
     done
