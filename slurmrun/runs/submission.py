@@ -4,10 +4,11 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, takewhile
 from typing import NamedTuple
 
-from slurmrun.errors import UnreachableError
+from slurmrun.errors import InputError, UnreachableError
 from slurmrun.runs import preflight, tracking
 from slurmrun.runs.directory import parse_report
 from slurmrun.runs.reader import as_file
@@ -51,7 +52,9 @@ def _converse(
 ) -> list[Run]:
     """A reply travels while the cluster gathers its next facts. Only the archive's end is the word to go on."""
     parts: queue.SimpleQueue[Iterable[bytes] | None] = queue.SimpleQueue()
-    with site.start(function, (), chain.from_iterable(iter(parts.get, None)), **settings) as stream:
+    refusal: InputError | None = None
+    archive = takewhile(lambda _: refusal is None, chain.from_iterable(iter(parts.get, None)))
+    with site.start(function, (), archive, **settings) as stream:
         opened.set()
         source = as_file(stream)
         try:
@@ -59,8 +62,14 @@ def _converse(
                 if (facts := preflight.read_facts(source) if reply.awaits_facts else {}) is None:
                     break
                 parts.put(reply.make(facts))
+        except InputError as error:
+            refusal = error
         finally:
             parts.put(None)
+        if refusal:
+            with suppress(UnreachableError):
+                source.read()  # until the cluster has removed what it got
+            raise refusal
         output = source.read()
     try:
         site.finish(stream)
