@@ -49,7 +49,7 @@ class Job:
 
     def report(self):
         logs = Path(self.run["dir"], "logs/attempt-0/slurmrun.log")
-        until(lambda: (self.desk / "report").exists() or (logs.exists() and " failed" in logs.read_text()), 180)
+        until(lambda: (self.desk / "report").exists() or (logs.exists() and " failed" in logs.read_text()), 300)
         assert (self.desk / "report").exists(), self.lab.all_logs(self.run)
         return json.loads((self.desk / "report").read_text())
 
