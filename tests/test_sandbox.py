@@ -17,7 +17,7 @@ from support import accounting, needs, trixie
 
 import slurmrun
 from slurmrun.errors import InputError
-from slurmrun.sandbox import Sandbox, SandboxError, Settings, packages, programs
+from slurmrun.sandbox import Sandbox, SandboxError, Settings, network, packages, programs
 from slurmrun.sandbox.processes import Process, wait_until
 
 REPOSITORY = Path(__file__).parent.parent
@@ -196,6 +196,26 @@ def test_a_failed_up_quotes_the_daemon_and_leaves_nothing(tmp_path, settings):
     with pytest.raises(SandboxError, match="NoSuchKey"):
         box.up(settings)
     assert box.processes() == []
+
+
+def test_a_port_in_use_on_a_nodes_address_is_passed_over(monkeypatch):
+    monkeypatch.setattr(network, "_PORTS", range(65100, 65102))
+    with socket.create_server(("127.0.2.1", 65100)):
+        for _ in range(20):
+            with contextlib.ExitStack() as held:
+                assert network.Network.choose(["n1"], True, held).nodes["n1"].endpoint == "127.0.2.1:65101"
+
+
+def test_a_reserved_port_is_kept_for_its_daemon(monkeypatch):
+    monkeypatch.setattr(network, "_PORTS", range(65200, 65201))
+    with contextlib.ExitStack() as held:
+        port = network.reserve_port(held)
+        assert not network.accepts(f"127.0.0.1:{port}")
+        with pytest.raises(SandboxError, match="free port"):
+            network.reserve_port(held)
+        socket.create_server(("127.0.0.1", port)).close()
+    with contextlib.ExitStack() as held:
+        assert network.reserve_port(held) == port
 
 
 def test_settings_reach_slurm_and_sshd(tmp_path):

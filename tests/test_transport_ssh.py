@@ -1,5 +1,6 @@
 """The transports against a real sshd on loopback. Those that take `transport` run on the local one too."""
 
+import contextlib
 import hashlib
 import itertools
 import os
@@ -17,7 +18,7 @@ from support.relay import Relay
 from test_transport import eventually
 
 from slurmrun.errors import UnreachableError
-from slurmrun.sandbox import Sandbox, Settings
+from slurmrun.sandbox import Sandbox, Settings, network
 from slurmrun.transport import LoginRefusedError, connect
 
 both = pytest.mark.parametrize("kind", ["fabric", "openssh"])
@@ -27,18 +28,14 @@ set -euCf -o pipefail; shopt -s expand_aliases; alias echo=false; IFS=x; FROM_PR
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 class Server:
     """The sandbox's sshd, with more keys, noisy start-up files, and a port for each way of logging in."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, held):
         self.dir = directory
         self.sandbox = Sandbox(directory / "sandbox")
-        self.ports = {name: free_port() for name in ("two-keys", "tcsh", "few-sessions")}
+        self.ports = {name: network.reserve_port(held) for name in ("two-keys", "tcsh", "few-sessions")}
+        self.closed_port = network.reserve_port(held)
 
     def up(self):
         directory, ports, home = self.dir, self.ports, self.sandbox.home
@@ -78,12 +75,11 @@ class Server:
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     needs.program("ssh")
-    server = Server(tmp_path_factory.mktemp("ssh"))
-    try:
+    with contextlib.ExitStack() as held:
+        server = Server(tmp_path_factory.mktemp("ssh"), held)
+        held.callback(server.sandbox.down)
         server.up()
         yield server
-    finally:
-        server.sandbox.down()
 
 
 @pytest.fixture
@@ -240,9 +236,9 @@ def test_a_silent_script_is_fine_and_a_silent_link_is_not(config, relay, kind):
 
 
 @both
-def test_no_server(config, kind):
+def test_no_server(server, config, kind):
     with pytest.raises(UnreachableError, match=r"^lab: .*Connection refused$") as caught:
-        works(config(port=free_port()), kind)
+        works(config(port=server.closed_port), kind)
     assert not isinstance(caught.value, LoginRefusedError)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(UnreachableError, match=r"^lab: "):
         works(config("ConnectTimeout 1", port=mute.getsockname()[1]), kind)

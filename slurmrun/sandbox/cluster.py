@@ -70,7 +70,8 @@ class Sandbox:
                 return
             self._end()
             try:
-                self._start(self._configure(settings, account))
+                with contextlib.ExitStack() as ports:
+                    self._start(self._configure(settings, account, ports))
                 self._try_a_job(account)
             except BaseException:
                 self._end()
@@ -110,10 +111,10 @@ class Sandbox:
         """Those that jobs started, orphans included."""
         return sorted(process.pid for process in self._processes.of_jobs(self.nodes))
 
-    def _configure(self, settings: Settings, account: pwd.struct_passwd) -> Record:
+    def _configure(self, settings: Settings, account: pwd.struct_passwd, ports: contextlib.ExitStack) -> Record:
         layout = self._layout
         found = settings.programs or programs.find()
-        net = network.Network.choose(settings.nodes, own_names=found.nss_wrapper is not None)
+        net = network.Network.choose(settings.nodes, own_names=found.nss_wrapper is not None, held=ports)
         slurm.save_last_job_id(layout)
         shutil.rmtree(layout.daemons, ignore_errors=True)
         # Whoever reaches munge's socket can submit jobs.

@@ -4,11 +4,14 @@ import ipaddress
 import random
 import socket
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from slurmrun.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
+# Above those that jobs choose and those that the kernel hands out, so that a stopped daemon finds its own still free.
+_PORTS = range(61000, 65000)
 
 
 @dataclass(frozen=True)
@@ -29,34 +32,37 @@ class Network:
     ssh_port: int
 
     @classmethod
-    def choose(cls, nodes: Sequence[str], own_names: bool) -> "Network":
+    def choose(cls, nodes: Sequence[str], own_names: bool, held: ExitStack) -> "Network":
         """Slurm listens on every address or on that of the host's name, whatever NodeAddr says.
 
         With `own_names` each daemon is told a host name of its own. Otherwise all share the machine's.
         """
-        ssh_port, controller_port, *ports = free_ports(len(nodes) + 2)
         if own_names:
-            first = ipaddress.IPv4Address("127.0.2.1")
-            hosts = {name: Host(name, str(first + i), ports[i]) for i, name in enumerate(nodes)}
-            return cls(Host("sandbox-login", LOOPBACK, controller_port), hosts, ssh_port)
-        name, address = _this_host()
-        hosts = {node: Host(name, address, port) for node, port in zip(nodes, ports, strict=True)}
-        return cls(Host(name, address, controller_port), hosts, ssh_port)
+            login, first = ("sandbox-login", LOOPBACK), ipaddress.IPv4Address("127.0.2.1")
+            places = {node: (node, str(first + index)) for index, node in enumerate(nodes)}
+        else:
+            login = _this_host()
+            places = dict.fromkeys(nodes, login)
+
+        def host(name: str, address: str) -> Host:
+            return Host(name, address, reserve_port(held, address))
+
+        return cls(host(*login), {node: host(*place) for node, place in places.items()}, reserve_port(held))
 
 
-def free_ports(count: int) -> list[int]:
-    """From below the range that the kernel hands out, so that a stopped daemon finds its port still free."""
-    ports: list[int] = []
-    for port in random.SystemRandom().sample(range(10000, 29000), 19000):
-        with socket.socket() as probe:
-            try:
-                probe.bind((LOOPBACK, port))
-            except OSError:
-                continue
-        ports.append(port)
-        if len(ports) == count:
-            return ports
-    raise SandboxError(f"cannot find {count} free ports on {LOOPBACK}: is the loopback interface up?")
+def reserve_port(held: ExitStack, address: str = LOOPBACK) -> int:
+    """A free port. Until `held` closes no other caller gets it, but a server with SO_REUSEADDR may listen there."""
+    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+        try:
+            with socket.socket() as probe:
+                probe.bind((address, port))
+            holder = held.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind((address, port))
+        except OSError:
+            continue
+        return port
+    raise SandboxError(f"cannot find a free port on {address}: is the loopback interface up?")
 
 
 def accepts(endpoint: str) -> bool:

@@ -23,7 +23,8 @@ def sandbox(directory, settings=None):
     settings = settings or Settings()
     tree = prefetch()
     found = programs.in_trees([tree])
-    (port,) = network.free_ports(1)
+    held = contextlib.ExitStack()
+    port = network.reserve_port(held)
     slurm_conf = {
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStorageHost": network.LOOPBACK,
@@ -32,7 +33,8 @@ def sandbox(directory, settings=None):
         **settings.slurm_conf,
     }
     box = _WithAccounting(directory, tree, found, port)
-    box.up(dataclasses.replace(settings, slurm_conf=slurm_conf, programs=found))
+    with held:
+        box.up(dataclasses.replace(settings, slurm_conf=slurm_conf, programs=found))
     try:
         yield box
     finally:

@@ -6,17 +6,12 @@ import os
 import socket
 import subprocess
 
+from slurmrun.sandbox import network
 from support import needs
 from support.lab import until
 
 KEYS = {"AWS_ACCESS_KEY_ID": "TESTACCESS7Q2K", "AWS_SECRET_ACCESS_KEY": "test/secret+9fZx41"}
 _SERVICES = ("master.port", "volume.port", "filer.port", "s3.port")
-
-
-def _free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 class S3:
@@ -25,7 +20,8 @@ class S3:
     def __init__(self, folder):
         self._weed, self.rclone_path, self._folder = needs.program("weed"), needs.program("rclone"), folder
         names = [name + suffix for name in _SERVICES for suffix in ("", ".grpc")]
-        self._ports = dict(zip(names, _free_ports(len(names)), strict=True))
+        self._held = contextlib.ExitStack()
+        self._ports = {name: network.reserve_port(self._held) for name in names}
         self.endpoint = f"http://127.0.0.1:{self._ports['s3.port']}"
         self._running = []
 
@@ -49,6 +45,7 @@ class S3:
     def __exit__(self, *_):
         while self._running:
             self._stop_last()
+        self._held.close()
 
     @contextlib.contextmanager
     def down(self):
