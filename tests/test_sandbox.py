@@ -177,13 +177,13 @@ def test_up_recovers_from_a_crash_with_its_files_and_higher_job_ids(box):
     (box.workdir / "kept").write_text("x")
     first = submit(box, "sleep 600")
     assert wait_until(lambda: sleepers(box.job_processes()), 30)
-    (left_over,) = sleepers(box.job_processes())
-    for process in filter(None, map(Process.read, box.processes())):
+    everything = list(filter(None, map(Process.read, box.processes())))
+    for process in everything:
         if process.name not in ("sleep", "slurmstepd"):
             process.send(signal.SIGKILL)
     assert wait_until(lambda: not box.is_up(), 5)
     box.up()
-    assert not left_over.alive()
+    assert [process for process in everything if process.alive()] == []
     assert submit(box, "true") > first
     assert (box.workdir / "kept").read_text() == "x"
 

@@ -102,6 +102,7 @@ class Processes:
             parent = table.get(process.parent)
             if node := self._runs_on(process):
                 roots.append((parent if parent and parent.name.startswith("slurmstepd") else process, node))
+        roots += [(process, "slurmstepd") for process in table.values() if self._is_step(process)]
         owned: dict[Process, str] = {}
         for root, name in roots:
             pending = [root]
@@ -141,6 +142,15 @@ class Processes:
         argv = _proc(process.pid, "cmdline").split("\0")
         ours = len(argv) == 8 and argv[3].endswith("/sandbox/keeper.py") and argv[4] == str(self._layout.directory)
         return argv[5] if ours else None
+
+    def _is_step(self, process: Process) -> bool:
+        """A slurmstepd outlives its job and writes its title over its environment, but stays in slurmd's folder."""
+        if not process.name.startswith("slurmstepd"):
+            return False
+        try:
+            return os.readlink(f"/proc/{process.pid}/cwd").removesuffix(" (deleted)") == str(self._layout.logs)
+        except OSError:  # gone, or another user's
+            return False
 
     def _runs_on(self, process: Process) -> str | None:
         """The node of a job's process. SLURM_CONF alone proves nothing: a shell that uses the sandbox has it too."""
