@@ -6,6 +6,7 @@ import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 
 from slurmrun.sandbox.errors import SandboxError
 
@@ -52,7 +53,8 @@ class Network:
 
 def reserve_port(held: ExitStack, address: str = LOOPBACK) -> int:
     """A free port. Until `held` closes no other caller gets it, but a server with SO_REUSEADDR may listen there."""
-    for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
+    start = random.SystemRandom().randrange(len(_PORTS))
+    for port in chain(_PORTS[start:], _PORTS[:start]):
         try:
             with socket.socket() as probe:
                 probe.bind((address, port))
