@@ -40,14 +40,16 @@ class Selection(Struct, frozen=True):
 
 
 def read_logs(
-    site: Site, run: Run, directory: Directory, selection: Selection, follow: bool, seen: Run | None = None
+    site: Site, run: Run, directory: Directory, selection: Selection, follow: bool, seen: Run | None
 ) -> Iterator[LogLine]:
     """`seen` is the run as the caller last saw it. If it was live then, following begins there."""
     _check(run, directory, selection)
     if selection.attempt is not None:
         attempt = selection.attempt
+    elif follow:
+        attempt = _attempt_to_follow(seen if seen and seen.is_live else run)
     else:
-        attempt = _attempt_to_follow(seen if seen and seen.is_live else run) if follow else run.attempt
+        attempt = run.attempt
     reader = _LogReader(site, run, selection, attempt, later_attempts=follow and selection.attempt is None)
     began = time.monotonic()
     if follow and run.state == "pending":
