@@ -17,7 +17,7 @@ def test_a_resumed_job_that_has_not_yet_noted_its_start_is_followed_from_there(l
     run = lab.run(SAY_ATTEMPT)
     gate = lab.shared / "gate"
     # The script compares itself with the stored copy before it notes its start.
-    lab.wrap("cmp", f'until [ -e {gate} ]; do sleep 0.1; done; PATH=/usr/bin:/bin exec cmp "$@"')
+    lab.wrap("cmp", f'until [ -e {gate} ]; do sleep 0.1; done; exec $real "$@"')
     with Client(lab.path) as client:
         client.resume(run["id"])
         until(lambda: client.status(run["id"])[0].state == "running")

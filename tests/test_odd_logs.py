@@ -15,7 +15,7 @@ def test_a_huge_line_is_read_in_less_memory_than_it_takes(lab):
     run = lab.run(f"echo step=1/9 loss=2; {huge}; echo; {last}; exit 1", state="failed")
     assert (run["cause"], run["step"], run["total_steps"]) == ("device-oom", 2, 9)
     for tool in ("grep", "awk", "tail", "cut"):
-        lab.wrap(tool, f'ulimit -v {MEBIBYTES << 10}; PATH=/usr/bin:/bin exec {tool} "$@"')
+        lab.wrap(tool, f'ulimit -v {MEBIBYTES << 10}; exec $real "$@"')
     ending = ["step=2/9 loss=1 \ufffd", "CUDA out of memory \ufffd"]
     parts = ["x" * 2**20] * MEBIBYTES
 

@@ -43,7 +43,7 @@ def test_what_is_certain_to_fail_is_an_error(lab, keys, message):
 def test_a_launch_reports_all_findings_at_once_and_leaves_nothing(lab):
     lab.configure(container="pyxis")
     lab.wrap("srun", "echo 'Usage: srun'")
-    lab.wrap("rm", 'sleep 1; PATH=/usr/bin:/bin exec rm "$@"')  # as on busy storage
+    lab.wrap("rm", 'sleep 1; exec $real "$@"')  # as on busy storage
     keys = {"extends": "qwen3-8b", "image": "/no/image.sqsh", "mounts": ["/no/source:/x", "/dev/infiniband"]}
     recipe = lab.recipe(args={"trainer.total_epoch": 1}, resources={"nodes": 5}, **keys)
     errors = lab.cli("launch", "--recipe", recipe, status=2).stderr

@@ -114,8 +114,9 @@ class Lab:
         return shown.decode()
 
     def wrap(self, name, text):
-        """Put a script ahead of a command, for slurmrun and its jobs. In it, $real is Slurm's own."""
-        executable(self.wrappers / name, f"real={self.box.bin / name}\n{text}")
+        """Put a script ahead of a command, for slurmrun and its jobs. In it, $real is Slurm's or the system's."""
+        real = shutil.which(name, path=f"{self.box.bin}:/usr/bin:/bin") or ""
+        executable(self.wrappers / name, f"real={real}\n{text}")
 
     def recipe(self, command=None, **keys):
         path = self.folder / "job.yaml"
