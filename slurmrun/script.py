@@ -16,7 +16,7 @@ from slurmrun import failures, quoting
 from slurmrun.frameworks.base import Stage
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
-from slurmrun.plan.parts import impossible_failures, runtime_files
+from slurmrun.plan.parts import impossible_failures, modules, runtime_files
 from slurmrun.record import FORMAT, StoredPlan
 from slurmrun.spec.kinds import is_cluster_path, split_mount
 from slurmrun.spec.values import to_json
@@ -47,6 +47,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(bash=_bash, path=_path, sbatch=quoting.sbatch, image=_image, lines=_continued)
+    environment.filters["json"] = to_json
     return environment
 
 
@@ -63,6 +64,7 @@ def render_script(plan: Plan) -> str:
             mounts=[split_mount(mount) for mount in plan.recipe.mounts],
             settings=_settings(plan),
             programs=programs,
+            modules={name: (TEMPLATES / f"modules/slurmrun_{name}.py").read_text("utf-8") for name in modules(plan)},
             runtime=[_runtime_text(name) for name in runtime_files(plan)],
             failures=failures.search_table(impossible_failures(plan)),
             record_format=FORMAT,
@@ -126,7 +128,8 @@ def _stage_key(stage: Stage, programs: dict[str, str]) -> str:
     """Changes when the stage would do something else. A product is the same whichever image or checkout made it."""
     program = list(programs.values()) if stage.shared_inputs else []
     work = (stage.name, stage.template, stage.command, stage.arguments, stage.env, stage.creates, program)
-    return hashlib.sha256(to_json(work).encode()).hexdigest()[:12]
+    # The modules count, so that a model that was exported without them is exported again.
+    return hashlib.sha256(to_json([*work, *stage.modules]).encode()).hexdigest()[:12]
 
 
 def _bash(value: object) -> str:

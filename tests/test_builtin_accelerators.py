@@ -1,10 +1,13 @@
 """What a job is told of its devices, and the vendors' set-up."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 from support.lab import executable, until
+
+from slurmrun.home import TEMPLATES
 
 SHOW = 'echo "ids=${ASCEND_RT_VISIBLE_DEVICES-unset}/${CUDA_VISIBLE_DEVICES-unset}/${ROCR_VISIBLE_DEVICES-unset}"'
 
@@ -89,3 +92,14 @@ def test_cann_under_the_home_directory_is_sourced_whatever_its_shell_options(lab
     log = lab.logs(run)
     assert f"after 0 arguments, /cann: =lo {run['dir']}/logs/attempt-0/ascend.0" in log
     assert "set_env.sh" not in log
+
+
+def test_a_driver_outside_canns_folder_is_put_on_the_library_path(tmp_path):
+    def library_path():
+        code = 'source "$0"; LD_LIBRARY_PATH=/cann; ascend::add_driver "$1"; echo "$LD_LIBRARY_PATH"'
+        argv = ["bash", "-c", code, TEMPLATES / "runtime/accelerators/ascend.sh", tmp_path]
+        return subprocess.run(argv, capture_output=True, text=True).stdout
+
+    assert library_path() == "/cann\n"
+    (tmp_path / "lib64").mkdir()
+    assert library_path() == f"{tmp_path}/lib64/driver:{tmp_path}/lib64/common:/cann\n"

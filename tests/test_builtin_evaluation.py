@@ -18,6 +18,7 @@ from slurmrun.spec.resolve import resolve
 
 LLM, VL = "qwen3-8b/mindspeed-sft", "qwen2.5-vl-32b/mindspeed-sft"
 ON = "stages.evaluate={}"
+MINDSPEED, TASK = "mindspeed::read_scores", "slurmrun: evaluating"
 
 
 def plan(*settings, recipe=LLM, only=(), skip=()):
@@ -27,15 +28,18 @@ def plan(*settings, recipe=LLM, only=(), skip=()):
 @pytest.mark.parametrize(
     ("settings", "only", "skip", "selected", "optional"),
     [
-        ((), "", "", "data convert train export", ""),
-        ((ON,), "", "", "data convert evaluate-base train export evaluate", "evaluate-base evaluate"),
-        ((ON,), "", "evaluate", "data convert train export", ""),
-        ((ON,), "", "evaluate-base", "data convert train export evaluate", "evaluate"),
-        (("stages.infer.args.task=do_sample",), "", "", "data convert train export infer", "infer"),
+        ((), "", "", "data convert round-trip train export", ""),
+        ((ON,), "", "", "data convert round-trip evaluate-base train export evaluate", "evaluate-base evaluate"),
+        ((ON,), "", "evaluate", "data convert round-trip train export", ""),
+        ((ON,), "", "evaluate-base", "data convert round-trip train export evaluate", "evaluate"),
+        (("stages.infer.args.task=do_sample",), "", "", "data convert round-trip train export infer", "infer"),
         ((), "evaluate", "", "evaluate-base evaluate", ""),
+        ((), "convert", "", "convert round-trip", ""),
+        (("check_export=false",), "", "", "data convert train export", ""),
+        (("stages.round-trip={command: x, after: export}",), "", "", "data convert train export round-trip", ""),
         ((), "data,evaluate-base", "", "data evaluate-base", ""),
         ((), "export,infer", "", "export infer", "infer"),
-        (("stages.evaluate={command: x, after: export}",), "", "", "data convert train export evaluate", ""),
+        (("stages.evaluate={command: x, after: export}",), "", "", "data convert round-trip train export evaluate", ""),
         (
             (ON, "stages.x.command=x"),
             "",
@@ -71,6 +75,7 @@ def test_a_resume_has_the_stages_that_ran_and_those_that_are_new(ran, settings, 
         (LLM, "stages.evaluate.args.task=mlu", "one or more of mmlu"),
         (LLM, "stages.infer.args.task=chat", "one or more of greedy"),
         (LLM, "stages.evaluate-base.env.A=1", "set through stages.evaluate"),
+        (LLM, "stages.evaluate.args.task-data-path=[a, b]", "has 2 paths for 1 tasks"),
         (LLM, "args.lora-ckpt-filter=true", "cannot be resumed"),
         (VL, "args.pipeline-model-parallel-size=4", "split over 8 pipeline stages"),
         ("qwen3-8b/verl-sft", "command=python3 -m verl.trainer.sft_trainer", "leave out `python3`"),
@@ -86,6 +91,17 @@ def test_other_tasks_bring_their_data_into_the_container():
     assert made.workload.inputs == ["/a/val", "~/slurmrun/datasets/boolq"]
 
 
+SHAPING = "moe-tp-extend-ep=true transformer-impl=transformer_engine noop-layers=46,47 first-k-dense-replace=1"
+
+
+@pytest.mark.parametrize("setting", SHAPING.split())
+def test_a_flag_that_shapes_the_checkpoint_reaches_every_stage_that_handles_it(setting):
+    stages = {stage.name: stage for stage in plan(f"args.{setting}", recipe="qwen3-30b-a3b/mindspeed-sft").stages}
+    line = "--" + setting.removesuffix("=true").replace("=", " ")
+    for name in ("convert", "round-trip", "train", "export"):
+        assert line in stages[name].arguments
+
+
 @pytest.mark.parametrize("recipe", ["qwen3-8b/mindspeed-lora", "qwen3-32b/mindspeed-lora", "qwen3-32b", LLM])
 def test_mindspeed_knows_every_flag_and_one_node_holds_the_evaluation(recipe):
     known = json.loads((Path(__file__).parent / "data/mindspeed-flags.json").read_text())
@@ -94,7 +110,7 @@ def test_mindspeed_knows_every_flag_and_one_node_holds_the_evaluation(recipe):
         for stage in plan(recipe=recipe).stages
     }
     for name in ("train", "export", "evaluate", "infer"):
-        assert not stages[name].keys() - set(known["convert" if name == "export" else "train"])
+        assert not stages[name].keys() - {"mmlu", "--"} - set(known["convert" if name == "export" else "train"])
     tensor, pipeline = (int(stages["evaluate"][f"--{kind}-model-parallel-size"]) for kind in ("tensor", "pipeline"))
     assert 8 % (tensor * pipeline) == 0
 
@@ -102,9 +118,11 @@ def test_mindspeed_knows_every_flag_and_one_node_holds_the_evaluation(recipe):
 @pytest.mark.parametrize(
     ("reader", "log", "expected"),
     [
-        ("mindspeed::read_scores mmlu", "law acc = 1/2=0.5\nINFO:x:mmlu acc = 3/4=7.500000e-01\n", "mmlu\t0.75\n"),
-        ("mindspeed::read_scores bbh boolq", "27  total  90  0.25\n1  total  8  0.5\n", "bbh\t0.25\nboolq\t0.5\n"),
-        ("mindspeed::read_scores mmlu ceval", "mmlu acc = 3/4=0.75\nTraceback\n", None),
+        (MINDSPEED, f"{TASK} mmlu\nlaw acc = 1/2=0.5\nINFO:x:mmlu acc = 3/4=7.500000e-01\n", "mmlu\t0.75\n"),
+        (MINDSPEED, f"{TASK} bbh\n27  total  90  0.25\n{TASK} boolq\n1  total  8  0.5\n", "bbh\t0.25\nboolq\t0.5\n"),
+        (MINDSPEED, f"{TASK} mmlu\nmmlu acc = 3/4=0.75\n{TASK} ceval\nTraceback\n", None),
+        (MINDSPEED, f"{TASK} human_eval\nINFO:x:acc = {{0.125}}\n", "human_eval\t0.125\n"),
+        (MINDSPEED, f"{TASK} needlebench\nINFO:x:needlebench acc = 7.5/10\n", "needlebench\t0.75\n"),
         (
             "verl::read_scores",
             "\x1b[36m(T pid=1)\x1b[0m step:0 - val-aux/a:1 - val-core/a/acc@1:np.float64(1e-05) - val-core/b:1\n",

@@ -1,35 +1,22 @@
-"""LoRA, MindSpeed-MM and verl's SFT trainer; the evaluate and infer stages; and one run's model in the next."""
+"""MindSpeed's LoRA, its evaluate and infer stages, and MindSpeed-MM."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
-from support import verl_judge
+from support import needs
 from support.lab import Lab
-from support.standins import StandIns, as_flags, checkpoints, exported_step, fault
+from support.standins import StandIns, as_flags, exported_step, fault
 
 KNOWN_FLAGS = json.loads((Path(__file__).parent / "data/mindspeed-flags.json").read_text())
 MM_FLAGS = (Path(__file__).parent / "standins/MindSpeed-MM/flags.txt").read_text().split()
 TWO_DEVICES = ("--devices", 2)
-GSM8K = "openai/gsm8k/acc/mean@1"
 
 
 @pytest.fixture(scope="module")
 def site(sandbox, tmp_path_factory):
     with Lab(sandbox, tmp_path_factory.mktemp("more")) as lab:
         yield StandIns(lab)
-
-
-@pytest.fixture(scope="module")
-def sft(site):
-    return site.run("qwen3-8b/verl-sft", *TWO_DEVICES, accelerator="nvidia")
-
-
-@pytest.fixture(scope="module")
-def chained(site, sft):
-    keys = {"model": f"run:{sft['id']}", "stages": {"evaluate": {"args": {"data": {"val_batch_size": 8}}}}}
-    return site.run("qwen3-8b/verl-grpo", accelerator="nvidia", **keys)
 
 
 def stages(site, run, attempt=0):
@@ -40,45 +27,30 @@ def scores(run):
     return {path.suffix[1:]: path.read_text() for path in Path(run["dir"], "state").glob("score.*")}
 
 
-def test_verl_sft_prepares_alpaca_trains_without_ray_and_exports(site, sft):
-    import pyarrow.parquet
-
-    [train] = site.calls("train", sft)
-    assert train.seen["world"] == 2 and "RAY_ADDRESS" not in train.env
-    turns = [{"role": "user", "content": "Add these.\n2, 3"}, {"role": "assistant", "content": "5"}]
-    assert pyarrow.parquet.read_table(train.seen["config"]["data.train_files"]).to_pylist() == [{"messages": turns}]
-    assert (checkpoints(sft), exported_step(sft)) == (["global_step_200", "global_step_250"], 250)
+def with_peft(version):
+    needs.modules("peft")
+    return {"setup": [f"export PYTHONPATH={needs.unpacked('peft', version)}:$PYTHONPATH"]}
 
 
-def test_a_runs_model_is_trained_further_and_scored_before_and_after(site, sft, chained):
-    assert stages(site, chained) == ["evaluate-base", "train", "export", "evaluate"]
-    base, train, _, trained = (call.seen for call in site.calls(run=chained))
-    assert train["config"]["actor_rollout_ref.model.path"] == f"{sft['output']}/model"
-    assert (base["start"], trained["start"]) == (0, 50)
-    assert [seen["config"].get("data.val_batch_size") for seen in (base, train, trained)] == [8, None, 8]
-    assert scores(chained) == {"base": f"{GSM8K}\t0.5\n", "trained": f"{GSM8K}\t0.55\n"}
-    assert json.loads(Path(chained["output"], "scores.json").read_text()) == {GSM8K: {"base": 0.5, "trained": 0.55}}
-    assert re.search(rf"{GSM8K} +0\.5000 +0\.5500 +\+0\.0500", site.lab.logs(chained))
-
-
-@pytest.mark.parametrize("version", verl_judge.VERSIONS)
-def test_real_verl_accepts_the_arguments(site, sft, chained, version):
-    evaluations = [site.calls(stage, chained)[0].argv for stage in ("evaluate-base", "evaluate")]
-    tuning = ["--config-name=sft_trainer_engine", *site.calls("train", sft)[0].argv]
-    *good, wrong = verl_judge.compose(version, [*evaluations, tuning, [*tuning, "optim.rate=1"]])
-    assert good == [None] * 3 and "optim.rate" in wrong
+def test_a_peft_that_would_leave_the_experts_untrained_stops_the_run_before_training(site):
+    keys = {"args": {"tensor-model-parallel-size": 1}, **with_peft("0.22.0")}
+    run = site.run("qwen3-30b-a3b/mindspeed-lora", *TWO_DEVICES, state="failed", **keys)
+    assert "Install peft==0.19.1" in site.lab.json("why", run["id"])["evidence"][0]
+    assert (site.calls("train", run), run["attempt"]) == ([], 0)
 
 
 def test_lora_is_merged_as_trained_and_the_merged_model_is_scored(site):
     layout = {"train-iters": 400, "tensor-model-parallel-size": 2, "lora-r": 4}
     both = {"evaluate": {}, "infer": {}}
-    crash = fault("train", "crash", step=300)
-    run = site.run("qwen3-30b-a3b/mindspeed-lora", *TWO_DEVICES, args=layout, stages=both, env=crash)
-    assert stages(site, run) == ["data", "convert", "convert", "evaluate-base", "train"]
+    keys = {"env": fault("train", "crash", step=300), **with_peft("0.19.1")}
+    run = site.run("qwen3-30b-a3b/mindspeed-lora", *TWO_DEVICES, args=layout, stages=both, **keys)
+    assert stages(site, run) == ["data", "convert", "round-trip", "convert", "evaluate-base", "train"]
     assert stages(site, run, 1) == ["train", "export", "convert", "evaluate", "convert", "infer"]
     given = {call.stage: as_flags(call.argv) for call in site.calls(run=run)}
     for stage, flags in given.items():
-        parser = {"data": "preprocess", "convert": "convert", "export": "convert"}.get(stage, "train")
+        parser = {"data": "preprocess", "convert": "convert", "round-trip": "convert", "export": "convert"}.get(
+            stage, "train"
+        )
         assert not flags.keys() - set(KNOWN_FLAGS[parser])
     assert {
         "--load-dir": as_flags(site.calls("train", run)[0].argv)["--load"],
@@ -108,7 +80,8 @@ def test_the_vision_model_resumes_on_mindspeed_mm_with_a_cache_for_each_node(sit
     keys = {"args": {"train-iters": 400, "tensor-model-parallel-size": 1}, "env": fault("train", "crash", step=300)}
     run = site.run("qwen2.5-vl-32b/mindspeed-sft", "--devices", 4, restart={"when": []}, state="failed", **keys)
     site.resume(run)
-    assert (stages(site, run), stages(site, run, 1)) == (["convert", "train", "train"], ["train", "train", "export"])
+    assert stages(site, run) == ["convert", "round-trip", "train", "train"]
+    assert stages(site, run, 1) == ["train", "train", "export"]
     caches = set()
     for call in site.calls("train", run):
         flags, data = as_flags(call.argv), call.seen["data"]["dataset_param"]
@@ -124,3 +97,18 @@ def test_the_vision_model_resumes_on_mindspeed_mm_with_a_cache_for_each_node(sit
     for stage, layers in {"convert": "[[1,9,9,9,9,9,9,9]]", "export": "[1,9,9,9,9,9,9,9]"}.items():
         assert as_flags(site.calls(stage, run)[0].argv[2:])["--cfg.parallel_config.llm_pp_layers"] == layers
     assert exported_step(run) == 400
+
+
+def test_an_image_that_only_has_mindspeed_mms_source_is_named_at_once(site):
+    run = site.run(
+        "qwen2.5-vl-32b/mindspeed-sft",
+        "--only",
+        "convert",
+        setup=["true"],
+        dataset="x",
+        state="failed",
+        args={"tensor-model-parallel-size": 1},
+        stages={"convert": {"env": {"UNCACHED": "1"}}},
+    )
+    [evidence] = site.lab.json("why", run["id"])["evidence"]
+    assert "missing: mm-convert." in evidence and "scripts/install.sh" in evidence

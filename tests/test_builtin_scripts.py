@@ -77,10 +77,14 @@ def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
         if text in rest:
             included.add(path.stem)
             rest = rest.replace(text, "", 1)
+    for path in (TEMPLATES / "modules").glob("*.py"):
+        call = f"    modules::write {path.stem} <<'END_OF_MODULE' || return\n"
+        rest = rest.replace(f"{call}{path.read_text('utf-8')}END_OF_MODULE\n", "")
+    rest = rest.replace("modules::write_all() {\n}", "")
     rest = re.sub(r"(?s)failures::table\(\).*?END_OF_TABLE\n}", "", rest)
     code = [line for line in rest.splitlines() if line and not line.startswith("#")]
     assert [line.split()[0] for line in code] == ["job::record()", "printf", "}", "sr::main"]
-    assert included & {"ascend", "nvidia"} == {accelerator}
+    assert included & {"ascend", "nvidia"} == {accelerator} - {"cpu"}
     expected = {"verl-grpo": {"verl", "ray"}, "verl-sft": {"verl"}}.get(recipe.split("/")[1], {"mindspeed"})
     assert included & {"verl", "ray", "mindspeed"} == expected
 

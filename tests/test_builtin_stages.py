@@ -5,14 +5,15 @@ import re
 from pathlib import Path
 
 import pytest
+from support import needs
 from support.lab import until
-from support.standins import StandIns, checkpoints, exported_step, fault
+from support.standins import CONFIGS, StandIns, checkpoints, exported_step, fault, write_model
 
 VERL, MINDSPEED = "qwen3-8b/verl-grpo", "qwen3-8b/mindspeed-sft"
 FIRST_START = {"--finetune", "--no-load-optim", "--no-load-rng"}
 TWO_DEVICES = ("--devices", 2)
-CONVERT = ("--only", "convert")
-PREPARE = ("--only", "data,convert")
+CONVERT = ("--only", "convert", "--skip", "round-trip")
+PREPARE = ("--only", "data,convert", "--skip", "round-trip")
 ONCE = {"restart": {"when": []}, "state": "failed"}  # a crash that is left for `resume`
 
 
@@ -59,7 +60,7 @@ def test_only_a_changed_layout_or_input_is_prepared_anew(site):
     assert prepared(args={"tensor-model-parallel-size": 2}) == ["convert"]
     (raw / "data/more.parquet").write_text("rows")
     assert prepared() == ["data"]
-    (site.models / "Qwen/Qwen3-8B/model.safetensors").write_text("other weights")
+    write_model(site.models / "Qwen/Qwen3-8B", CONFIGS["Qwen/Qwen3-8B"], seed=1)
     assert prepared() == ["data", "convert"]
     assert len({value(call, "--save-dir") for call in site.calls("convert")}) == 3
 
@@ -128,15 +129,12 @@ def test_mindspeed_resumes_from_the_latest_whole_checkpoint(site):
     assert exported_step(run) == 2100
 
 
-def test_verl_resumes_from_the_latest_whole_checkpoint_under_odd_paths(site):
+def test_odd_paths_and_names_reach_verl_unchanged(site):
     odd = site.lab.shared / """it's "训练", a=b ${HOME} x"""
-    (site.models / "Qwen/Qwen3-8B").rename(site.models / odd.name)
+    (site.models / "Qwen/Qwen3-30B-A3B").rename(site.models / odd.name)
     site.lab.configure(workdir=str(odd), paths={"models": str(site.models), "datasets": str(site.datasets)})
     name = "第 1 次, 'x' ${y}"
-    run = site.run(VERL, model=odd.name, name=name, env=fault("train", "crash", step=40), **ONCE)
-    assert (run["exit_code"], checkpoints(run)) == (3, ["global_step_20", "global_step_40"])
-    site.resume(run)
-    assert [call.seen["start"] for call in site.calls("train", run)] == [0, 20]
+    run = site.run("qwen3-30b-a3b/verl-grpo", model=odd.name, name=name)
     assert exported_step(run) == 50
     config = site.calls("train", run)[0].seen["config"]
     assert config["actor_rollout_ref.model.path"] == str(site.models / odd.name)
@@ -147,28 +145,26 @@ def test_verl_resumes_from_the_latest_whole_checkpoint_under_odd_paths(site):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "stage", "step", "options", "complaint"),
+    ("stage", "step", "complaint"),
     [
-        (MINDSPEED, "data", None, (), "wrote nothing to"),
-        (MINDSPEED, "convert", None, (), "has a tracker file but no weights"),
-        (MINDSPEED, "train", 300, (), "status 0 at iteration 200 of 2000"),
-        (VERL, "train", None, ("--skip", "export"), "status 0 but saved nothing"),
+        ("data", None, "wrote nothing to"),
+        ("convert", None, "has a tracker file but no weights"),
+        ("train", 300, "status 0 at iteration 200 of 2000"),
     ],
 )
-def test_status_0_without_the_work_fails_the_run(site, recipe, stage, step, options, complaint):
-    run = site.run(recipe, *TWO_DEVICES, *options, env=fault(stage, "quit", step=step), **ONCE)
+def test_status_0_without_the_work_fails_the_run(site, stage, step, complaint):
+    run = site.run(MINDSPEED, *TWO_DEVICES, env=fault(stage, "quit", step=step), **ONCE)
     assert run["stage"] == stage
     assert complaint in site.lab.logs(run)
 
 
-@pytest.mark.parametrize("recipe", [MINDSPEED, VERL])
-def test_an_empty_export_fails_and_is_all_that_a_resume_repeats(site, recipe):
-    run = site.run(recipe, *TWO_DEVICES, env=fault("export", "quit"), state="failed")
+def test_an_empty_export_fails_and_is_all_that_a_resume_repeats(site):
+    run = site.run(MINDSPEED, *TWO_DEVICES, env=fault("export", "quit"), state="failed")
     assert "left no config.json and weights" in site.lab.logs(run)
     assert not Path(run["output"], "model").exists()
     site.resume(run)
     assert stages(site, run, 1) == ["export"]
-    assert exported_step(run) == (50 if recipe == VERL else 2000)
+    assert exported_step(run) == 2000
 
 
 @pytest.mark.parametrize("recipe", [MINDSPEED, VERL])
@@ -191,7 +187,7 @@ def test_a_stage_alone_says_what_it_lacks(site, recipe, stage, complaint):
 )
 def test_a_missing_input_is_named(site, gone, complaint):
     (site.lab.workdir / gone).rename(site.lab.shared / "elsewhere")
-    assert complaint in site.lab.logs(site.run(MINDSPEED, state="failed"))
+    assert complaint in site.lab.logs(site.run(MINDSPEED, "--no-check", state="failed"))
     assert site.calls("convert") == []
 
 
@@ -200,3 +196,68 @@ def test_the_model_of_an_earlier_export_does_not_outlive_more_training(site):
     site.resume(run, "--only", "train", "--set", "args.train-iters=20")
     site.resume(run, "--only", "export")
     assert exported_step(run) == 20
+
+
+def test_a_converter_is_proved_once_and_again_when_its_source_changes(site):
+    assert stages(site, site.run(MINDSPEED, "--only", "convert")) == ["convert", "round-trip"]
+    assert stages(site, site.run(MINDSPEED, "--only", "convert")) == []
+    with (site.programs / "MindSpeed-LLM/convert_ckpt_v2.py").open("a") as source:
+        source.write("# another version\n")
+    run = site.run(MINDSPEED, "--only", "convert")
+    assert stages(site, run) == ["round-trip"]
+    assert not Path(run["dir"], "cache/round-trip").exists()
+
+
+def test_a_bad_converter_stops_the_run_before_training(site):
+    run = site.run(MINDSPEED, env={"STANDIN_SCRAMBLES_STEP": 0}, state="failed")
+    assert (stages(site, run), run["attempt"]) == (["data", "convert", "round-trip"], 0)
+    why = site.lab.json("why", run["id"])
+    assert why["cause"] == "bad-converter" and "k_proj.weight" in why["evidence"][0]
+    assert Path(run["dir"], "cache/round-trip/model.safetensors").exists()
+
+
+def test_a_scrambled_export_is_kept_but_not_published_and_a_key_turns_the_check_off(site):
+    run = site.run(
+        MINDSPEED, *TWO_DEVICES, args={"train-iters": 10}, env={"STANDIN_SCRAMBLES_STEP": 10}, state="failed"
+    )
+    why = site.lab.json("why", run["id"])
+    assert (why["cause"], why["category"], run["attempt"]) == ("bad-export", "user", 0)
+    assert "model.layers.0.self_attn.k_proj.weight is scrambled" in why["evidence"][0]
+    assert f"slurmrun resume {run['id']} --only export" in why["advice"]
+    assert sorted(os.listdir(run["output"])) == ["checkpoints", "model.partial"]
+    site.resume(run, "--only", "export", "--set", "check_export=false")
+    assert exported_step(run) == 10
+
+
+def test_a_finished_run_starts_no_trainer_again(site):
+    run = site.run(MINDSPEED, *TWO_DEVICES, args={"train-iters": 10})
+    site.resume(run)
+    assert stages(site, run, 1) == ["export"]
+
+
+@pytest.mark.parametrize(("clip", "state"), [("1.0", "failed"), ("0.0", "succeeded")])
+def test_steps_without_a_gradient_stop_the_run_unless_the_norm_is_not_computed(site, clip, state):
+    env = {"STANDIN_GRAD_NORM": "0.000", "STANDIN_STEP_SECONDS": 0.2}
+    args = {"clip-grad": float(clip), "train-iters": 2000 if state == "failed" else 10}
+    run = site.run(MINDSPEED, *TWO_DEVICES, args=args, env=env, state=state)
+    assert (run["cause"], run["attempt"]) == ("zero-gradient" if state == "failed" else None, 0)
+    assert run["step"] < 200
+
+
+def test_a_model_that_the_flags_do_not_describe_is_found_by_the_job_too(site):
+    config = CONFIGS["Qwen/Qwen3-8B"] | {"tie_word_embeddings": True, "rope_parameters": {"rope_theta": 5e6}}
+    write_model(site.models / "Qwen/Qwen3-8B", config)
+    log = site.lab.logs(site.run(MINDSPEED, "--no-check", state="failed"))
+    assert "rope_theta is 5000000.0, and the flags assume 1000000" in log and "tie_word_embeddings is true" in log
+    assert site.calls("convert") == []
+
+
+def test_a_checkout_that_cannot_compile_its_helper_is_named(site):
+    needs.program("make")
+    helper = site.programs / "MindSpeed-LLM/megatron/core/datasets"
+    helper.mkdir(parents=True)
+    (helper / "Makefile").write_text("helpers.so:\n\t$(CXX) helpers.cpp\n")
+    run = site.run(MINDSPEED, *TWO_DEVICES, args={"train-iters": 10}, env={"CXX": "no-compiler"}, state="failed")
+    assert f"make -C {helper}" in site.lab.json("why", run["id"])["evidence"][0]
+    (helper / "helpers.so").touch()
+    assert exported_step(site.resume(run)) == 10

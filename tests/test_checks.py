@@ -82,6 +82,14 @@ ERRORS = [
     (SFT, "args.data.train_batch_size=4", "a batch of 4 does not split over 8"),
     (SFT, "args.data.max_length=99999", "cannot hold the longest sequence, 99999"),
     (SFT, "args.optim.learning_rate=1e-5", "verl has no key optim.learning_rate"),
+    (SFT, "args.trainer.test_freq=0", "divides by trainer.test_freq"),
+    (SFT, "args.trainer.test_freq=10", "no data to validate on"),
+    (SFT, "args.trainer.test_freq=after_each_epoch", "no data to validate on"),
+    (SFT, "framework_version=0.9.1 args.+checkpoint.save_lora_only=true", "needs the base weights"),
+    (("qwen3-tiny/verl-grpo", "cpu"), "A.rollout.name=vllm", "use cpu"),
+    (LORA, "args.recompute-granularity=full args.recompute-method=uniform", "nothing is trained"),
+    (DENSE, "framework_version=26.0.0 args.hccl-op-mode=1", "has no flag --hccl-op-mode"),
+    (DENSE, "framework_version=26.1.0 args.qlora=true", "has no flag --qlora"),
     (DENSE, f"{TP}=3", "TP 3 does not divide 32 heads: use 1, 2, 4 or 8"),
     (DENSE, f"{PP}=8", "PP 8 does not divide 36 layers: use 1, 2 or 4"),
     (DENSE, f"{EP}=2", "needs a model with experts"),
@@ -126,6 +134,9 @@ WARNINGS = [
     (GPU, "command=./mine args.mine.depth=3", "verl has no key mine.depth"),
     (GPU, "framework_version=0.7.1 args.trainer.old_key=1", "verl has no key trainer.old_key"),
     (GPU, "model=/models/other A.rollout.max_model_len=65536", "if the model has the shape of qwen3-8b"),
+    (GPU, "env.VERL_USE_EXTERNAL_MODULES=mine A.rollout.name=mine", "use vllm"),
+    (GPU, "args.trainer.total_training_steps=200", "15 epochs hold 105 steps"),
+    (DENSE, "args.qlora=true", "only MindSpeed-LLM 26.0 has --qlora"),
     (GPU, "env.HF_TOKEN=hf_abcdefgh", "secrets: [HF_TOKEN]"),
     (GPU, "resources.devices=4 resources.device_type=v100", "before any activations"),
     (NPU, "A.rollout.checkpoint_engine.update_weights_bucket_megabytes=2048", "the embedding takes 2374 MiB"),
@@ -141,6 +152,9 @@ HARMLESS = [
     (GPU, "args.+trainer.total_training_steps=5 args.+mine.depth=3 env.PAD_TOKEN=<|endoftext|>"),
     (GPU, "framework_version=0.9.1 args.trainer.use_v1=false"),
     (GPU, "resources.devices=2 resources.device_type=a100-40gb A.model.lora_rank=32"),
+    (SFT, "args.trainer.test_freq=10 args.data.val_files=/val.parquet"),
+    (LORA, "framework_version=26.0.0 args.recompute-granularity=full args.recompute-method=block"),
+    (DENSE, "framework_version=26.0.0 args.qlora=true"),
     (DENSE, f"{PP}=8 args.num-layer-list=4,4,4,4,5,5,5,5"),
     (DENSE, "model=/models/Qwen3-8B-Base env.HCCL_EXEC_TIMEOUT=0 env.HCCL_HOST_SOCKET_PORT_RANGE=60000-60050,60100"),
 ]
@@ -223,6 +237,28 @@ def test_mindspeed_names_the_size_flags_that_the_config_needs():
     assert finding.level == "error" and finding.message.endswith(mend)
     mended = "model=/models/other " + " ".join(f"args.{word}" for word in mend.split())
     assert problems(DENSE, mended, QWEN3_14B, ["error"]) == []
+
+
+@pytest.mark.parametrize(
+    ("difference", "mend"),
+    [
+        ({"tie_word_embeddings": True}, "untie-embeddings-and-output-weights=false"),
+        ({"rope_theta": 5e6}, "rotary-base=5000000"),
+        ({"rope_parameters": {"rope_theta": 1e7}}, "rotary-base=10000000"),
+        ({"rms_norm_eps": 1e-5}, "norm-epsilon=1e-05"),
+        ({"vocab_size": 1024}, "padded-vocab-size=1024"),
+    ],
+)
+def test_mindspeed_refuses_a_model_that_its_flags_do_not_describe(difference, mend):
+    [finding] = problems(DENSE, "", QWEN3_8B | difference)
+    assert finding.level == "error" and finding.message.endswith(f"set {mend}")
+    assert problems(DENSE, f"args.{mend}", QWEN3_8B | difference) == []
+
+
+def test_mindspeed_refuses_another_family_until_the_converter_is_told_of_it():
+    config = QWEN3_8B | {"model_type": "llama"}
+    assert [finding.rule for finding in problems(DENSE, "", config)] == ["model-family"]
+    assert problems(DENSE, "stages.convert.args.model-type-hf=llama2", config) == []
 
 
 def test_parameter_counts_match_the_real_models():

@@ -17,7 +17,6 @@ TREES = {
     "sft-fsdp": ("sft_trainer_engine", []),
     "sft-megatron": ("sft_trainer_engine", ["engine=megatron", "optim=megatron"]),
 }
-PROGRAMS = ("train", "convert", "preprocess", "mm_train")  # evaluation and inference have the flags of train
 CLASSES = ("base_config.py", "workers/config/*.py", "trainer/config/*.py", "utils/profiler/config.py")
 
 
@@ -86,7 +85,7 @@ def verl_table(tree):
 
 def mindspeed_table():
     known = json.loads(Path(__file__).with_name("data").joinpath("mindspeed-flags.json").read_text())
-    return "".join(f"{name}\t{' '.join(flag[2:] for flag in known[name])}\n" for name in PROGRAMS)
+    return "".join(f"{name}\t{' '.join(flag[2:] for flag in known[name])}\n" for name in known if name != "source")
 
 
 @pytest.mark.parametrize("tree", TREES)

@@ -59,12 +59,13 @@ def test_recipes_are_built_in_names_and_files(tab, tmp_path):
     (tmp_path / "my recipes").mkdir()
     for name in ("qwen3-t.yaml", "qwen3-t.txt", "my recipes/big.yaml"):
         (tmp_path / name).touch()
+    tiny = "qwen3-tiny qwen3-tiny/torchrun-pretrain qwen3-tiny/verl-grpo qwen3-tiny/verl-sft"
     wanted = {
         "ren": "render",
         "launch --recipe qwen3-8b/verl-s": "launch --recipe qwen3-8b/verl-sft",
         "check --recipe=qwen3-8b/verl-s": "check --recipe=qwen3-8b/verl-sft",
-        "recipes qwen3-t*": "recipes qwen3-tiny qwen3-tiny/torchrun-pretrain qwen3-t.yaml",
-        "init -r qwen3-t*": "init -r qwen3-tiny qwen3-tiny/torchrun-pretrain",
+        "recipes qwen3-t*": f"recipes {tiny} qwen3-t.yaml",
+        "init -r qwen3-t*": f"init -r {tiny}",
         "render -r my": r"render -r my\ recipes/",
         r"render -r my\ recipes/": r"render -r my\ recipes/big.yaml",
         "launch -- cat qwen3-t.t": "launch -- cat qwen3-t.txt",

@@ -146,6 +146,7 @@ def test_the_jobs_own_paths_need_no_mounts(site, image, tmp_path):
     on_hosts(site, f"export TMPDIR={scratch}")
     run = site.run(
         'cat "$SLURMRUN_MODEL_DIR/model" "$SLURMRUN_DATASET_DIR/rows" >seen && touch "$TMPDIR/made"',
+        "--no-check",
         image=image,
         mounts=[f"{hidden}:/tmp", str(site.box.directory.parent), f"{site.shared}:ro"],
         model=str(tmp_path / "hub/snapshots/abc"),
@@ -157,8 +158,9 @@ def test_the_jobs_own_paths_need_no_mounts(site, image, tmp_path):
 
 def test_a_missing_image_or_mount_source_is_named(site, image):
     missing = f"/nowhere/image{Path(image).suffix}"
-    assert f"the image is missing: there is no {missing}" in site.run("true", image=missing, state="failed")["reason"]
-    run = site.run("true", image=image, mounts=["/nowhere/data:/data"], state="failed")
+    run = site.run("true", "--no-check", image=missing, state="failed")
+    assert f"the image is missing: there is no {missing}" in run["reason"]
+    run = site.run("true", "--no-check", image=image, mounts=["/nowhere/data:/data"], state="failed")
     assert f"the source of a mount is missing: there is no /nowhere/data on {run['node_list'][0]}" in site.logs(run)
 
 
@@ -272,7 +274,7 @@ def test_pyxis_command_line(lab, stand_ins):
 def test_a_failure_and_a_missing_mount_source_come_through_the_stand_ins(lab, stand_ins, container):
     lab.configure(container=container)
     assert lab.run("exit 7", image="ubuntu", state="failed")["exit_code"] == 7
-    run = lab.run("true", image="ubuntu", mounts=["/nowhere"], state="failed")
+    run = lab.run("true", "--no-check", image="ubuntu", mounts=["/nowhere"], state="failed")
     assert "the source of a mount is missing: there is no /nowhere" in lab.logs(run)
 
 

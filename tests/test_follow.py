@@ -45,9 +45,10 @@ def test_a_late_follower_gets_what_came_after_its_launch_or_resume(lab):
 
 def test_a_stage_is_announced_ahead_of_its_output_and_the_end_comes_last(lab):
     recipe = lab.recipe("echo one; sleep 1; echo two", stages={"tra": {"command": "echo ready", "before": "train"}})
-    followed = lab.cli("launch", "--no-check", "--recipe", recipe, "--follow")
+    followed = lab.cli("launch", "--recipe", recipe, "--follow")
     run_id = followed.stdout.strip()
-    live = [line for line in followed.stderr.splitlines() if run_id not in line]  # less the client's own notes
+    after_submission = followed.stderr.partition(run_id)[2].splitlines()[1:]
+    live = [line for line in after_submission if run_id not in line]  # less the client's own notes
     with Client(lab.path) as client:
         afterwards = [line.text for line in client.logs(run_id)]
     for lines in (live, afterwards):

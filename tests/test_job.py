@@ -9,7 +9,9 @@ from support.lab import until
 
 
 def test_a_job_sees_its_variables_on_every_node(lab):
-    run = lab.run('env -0 > "$SLURMRUN_OUTPUT_DIR/env.$SLURMRUN_NODE_RANK"', "--nodes", 2, model="org/m", dataset="/d")
+    (lab.workdir / "models/org/m").mkdir(parents=True)
+    command = 'env -0 > "$SLURMRUN_OUTPUT_DIR/env.$SLURMRUN_NODE_RANK"'
+    run = lab.run(command, "--nodes", 2, model="org/m", dataset=str(lab.shared))
     ports = set()
     for rank, node in enumerate(run["node_list"]):
         env = dict(item.split("=", 1) for item in Path(run["output"], f"env.{rank}").read_text().split("\0")[:-1])
@@ -17,7 +19,7 @@ def test_a_job_sees_its_variables_on_every_node(lab):
             "SLURMRUN_RUN_DIR": run["dir"],
             "SLURMRUN_OUTPUT_DIR": f"{run['dir']}/output",
             "SLURMRUN_MODEL_DIR": f"{lab.workdir}/models/org/m",
-            "SLURMRUN_DATASET_DIR": "/d",
+            "SLURMRUN_DATASET_DIR": str(lab.shared),
             "SLURMRUN_ATTEMPT": "0",
             "SLURMRUN_NUM_NODES": "2",
             "SLURMD_NODENAME": node,

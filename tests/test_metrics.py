@@ -59,6 +59,19 @@ def test_verl():
     assert progress([VERL], [], 0) == (5, 105, 12890)
 
 
+SFT = [
+    "Total steps: 100, num_warmup_steps: 1",
+    "Epoch 2/2:   2%|▏         | 1/60 [00:01<00:59,  1.00s/it]step:62 - train/loss:5.78125 - train/grad_norm:6.35",
+    "Epoch 2/2:   3%|▎         | 2/60 [00:01<00:59,  1.00s/it]",
+]
+
+
+def test_verls_sft_steps_count_across_epochs():
+    assert progress(SFT, [], None)[:2] == (62, 100)
+    assert progress(SFT[1:], [], None)[:2] == (62, 120)
+    assert progress(SFT[1:], [{"event": "stage"}, {"event": "plan", "total_steps": "100"}], 62) == (62, 100, 38)
+
+
 def test_megatron_the_trainer_and_plain_lines():
     assert {"lm loss": 1.284517, "learning rate": 7.5e-7, "samples_per_s": 8}.items() <= read(MEGATRON).steps[
         12
@@ -69,7 +82,7 @@ def test_megatron_the_trainer_and_plain_lines():
         3: {"loss": 1.5, "val/acc": 0.5}
     }
     began = [{"event": "stage", "name": "train", "t": 100, "checkpoint": "20"}]
-    assert progress(["step=30 total_steps=50 loss=1"], began, 150) == (30, 50, 100)
+    assert progress(["step=30 total_steps=50 loss=1"], began, 50) == (30, 50, 100)
 
 
 @given(

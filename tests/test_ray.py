@@ -168,3 +168,28 @@ def test_a_head_that_cannot_start_shows_its_words_and_had_no_fixed_port(lab):
     for option in ("port", "ray-client-server-port", "dashboard-agent-listen-port", "min-worker-port"):
         assert f" --{option}=" in log
     job.assert_nothing_is_left()
+
+
+SLOW_AGENTS = """
+import pathlib, time
+
+if b"dashboard/agent.py\\0" in pathlib.Path("/proc/self/cmdline").read_bytes().split(b"--")[0]:
+    time.sleep(25)
+
+
+def no_hook(parameters, is_head):
+    pass
+"""
+
+
+@pytest.mark.parametrize("has_hook", [True, False])
+def test_ray_starts_where_its_agents_import_slowly(lab, has_hook):
+    (lab.shared / "sitecustomize.py").write_text(SLOW_AGENTS)
+    env = {"PYTHONPATH": str(lab.shared)} | ({} if has_hook else {"RAY_START_HOOK": "sitecustomize.no_hook"})
+    job = Job(lab, "a", nodes=1, env=env, restart={"when": []})
+    if has_hook:
+        assert job.report()["workers"] == [["0", "a"]]
+        job.end(0)
+    else:
+        assert lab.wait(job.run, "failed")["cause"] == "ray-agent-timeout"
+    job.assert_nothing_is_left()

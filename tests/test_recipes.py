@@ -246,7 +246,7 @@ def test_a_mistake_in_a_profile_has_its_line(write):
 
 def test_the_recipes_command_lists_and_shows(write):
     listed = {each["name"]: each for each in json.loads(cli("recipes", "--json").stdout)}
-    assert listed["qwen3-32b/mindspeed-sft"]["stages"][:4] == ["data", "convert", "train", "export"]
+    assert listed["qwen3-32b/mindspeed-sft"]["stages"][:5] == ["data", "convert", "round-trip", "train", "export"]
     assert (listed["qwen3-30b-a3b/verl-grpo"]["nodes"], listed["qwen3-8b/verl-grpo"]["alias"]) == (2, "qwen3-8b")
     assert all(name in cli("recipes").stdout for name in ("qwen3-tiny", "qwen2.5-vl-32b"))
     shown = write(cli("recipes", "qwen3-32b", "--set", "args.a='1e5'").stdout)

@@ -266,23 +266,14 @@ def test_total_time_ends_the_run_for_good(lab):
 
 def test_mindspeed_resumes_on_its_second_attempt_and_pauses_for_the_time_limit(lab):
     trainers = standins.StandIns(lab)
-    keys = {"args": {"train-iters": 6, "pipeline-model-parallel-size": 1}, "checkpoints": {"every": 2}}
-    run = trainers.run("qwen3-8b/mindspeed-sft", "--devices", 1, env=standins.fault("train", "crash", step=4), **keys)
+    keys = {"args": {"train-iters": 6}, "checkpoints": {"every": 2}}
+    run = trainers.run("qwen3-8b/mindspeed-sft", "--devices", 2, env=standins.fault("train", "crash", step=4), **keys)
     first, second = (call.argv for call in trainers.calls("train", run))
     flags = {"--finetune", "--no-load-optim", "--no-load-rng"}
     assert flags <= set(first) and not flags & set(second) and "--exit-duration-in-mins" not in first
     assert second[second.index("--load") + 1] == f"{run['output']}/checkpoints" and standins.exported_step(run) == 6
 
-    run = trainers.run("qwen3-8b/mindspeed-sft", "--devices", 1, "--time", "1h", restart={"when": ["time"]}, **keys)
+    run = trainers.run("qwen3-8b/mindspeed-sft", "--devices", 2, "--time", "1h", restart={"when": ["time"]}, **keys)
     argv = trainers.calls("train", run)[0].argv
     assert argv[argv.index("--exit-duration-in-mins") + 1] in ("43", "44", "45")
     assert causes(run) == ["time-limit", "time-limit", None] and standins.exported_step(run) == 6
-
-
-def test_ray_is_stopped_and_formed_again(lab):
-    trainers = standins.StandIns(lab)
-    keys = {"args": {"trainer.total_training_steps": 4}, "checkpoints": {"every": 2}, "accelerator": "nvidia"}
-    run = trainers.run("qwen3-30b-a3b/verl-grpo", env=standins.fault("train", "crash", step=4), **keys)
-    first, second = trainers.calls("train", run)
-    assert first.env["RAY_ADDRESS"] != second.env["RAY_ADDRESS"] and second.seen["start"] == 2
-    lab.assert_nothing_runs()

@@ -74,6 +74,10 @@ SAMPLES = {
     "image-import": ["error: pyxis: failed to import docker image\nerror: pyxis: couldn't start container"],
     "container-start": ["error: pyxis: couldn't start container", "required plugin spank_pyxis.so: task_init() failed", "FATAL:   container creation failed: mount"],
     "ray-start": ["slurmrun 10:00:00 error: Ray's head did not start", "Failed to register worker to Raylet", "Total available GPUs 8 is less than total desired GPUs 16"],
+    "ray-agent-timeout": ["(raylet) node_manager.cc:3595: Check failed: statussetor3595.has_value() Timed out waiting for file /tmp/ray-28568-6-0/r/session_1/metrics_agent_port_ab12"],
+    "ray-worker-died": ["(raylet) A worker died or was killed while executing a task by an unexpected system error."],
+    "bad-export": ["slurmrun 10:00:00 error: the exported model failed its check: lm_head.weight is missing"],
+    "bad-converter": ["slurmrun 10:00:00 error: the converter failed its round trip: lm_head.weight is missing"],
     "stopped-early": ["slurmrun 10:00:00 error: training ended with status 0 at iteration 4 of 6"],
     "setup-error": ["slurmrun 10:00:00 error: the model is missing"],
     "npu-busy": ["EJ0001: Failed to initialize the HCCP process."],
@@ -91,13 +95,18 @@ CATEGORIES = {"link": "hardware", "echo": "transient"}
 
 @pytest.fixture
 def judge(tmp_path):
+    folder, survey = tmp_path / "logs/attempt-0", tmp_path / "state/attempt-0/survey"
+    folder.mkdir(parents=True)
+    survey.parent.mkdir(parents=True)
+    survey.write_text("".join(f"slurmrun-node {rank} n{rank} 127.0.2.{rank + 3} lo 20000\n" for rank in range(3)))
+
     def judge(*logs, first=1, status=1):
         for rank, text in enumerate(logs):
-            (tmp_path / f"train.{rank}.log").write_text(text)
+            (folder / f"train.{rank}.log").write_text(text)
         script = f"""source {TEMPLATES}/runtime/diagnose.sh; failures::table() {{ echo "$table"; }}; table=$1
             diagnose::judge "$2" train {first} {status} 64M; echo "$sr_cause $sr_category $sr_cause_rank $sr_evidence" """
         done = subprocess.run(
-            ["bash", "-c", script, "-", failures.search_table(), tmp_path], capture_output=True, text=True
+            ["bash", "-c", script, "-", failures.search_table(), folder], capture_output=True, text=True
         )
         assert not done.stderr
         return done.stdout.rstrip("\n").split(" ", 3)
@@ -126,6 +135,28 @@ def test_an_error_that_training_survived_is_not_the_cause(judge):
 def test_an_echo_does_not_explain_another_nodes_failure(judge):
     assert judge(ECHO, "ValueError: odd\n")[:3] == ["unknown", "unknown", "1"]
     assert judge("Got completion from peer\n", "", status=137)[:3] == ["killed", "transient", "1"]
+
+
+RAY_TRACEBACK = """\
+ray.exceptions.RayTaskError(RuntimeError): \x1b[36mray::TaskRunnerV1.run()\x1b[39m (pid=10295, ip=127.0.2.3, actor_id=f5)
+ray.exceptions.RayTaskError(RuntimeError): \x1b[36mray::WorkerDict.update_actor()\x1b[39m (pid=15980, ip=127.0.2.5, actor_id=28)
+  File "engine.py", line 1, in step
+"""
+ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "cause", "rank"),
+    [
+        (f"{SAMPLES['ray-worker-died'][0]} Worker IP address: 127.0.2.4 Worker port: 13783\n", "ray-worker-died", "1"),
+        (f"\x1b[36m(WorkerDict pid=15980, ip=127.0.2.4)\x1b[0m {ECC}", "gpu-ecc", "1"),
+        (RAY_TRACEBACK + ECC, "gpu-ecc", "2"),
+        (f"{RAY_TRACEBACK}\x1b[36m(WorkerDict pid=15980)\x1b[0m {ECC}", "gpu-ecc", "0"),
+        (f"(WorkerDict pid=15980, ip=192.0.2.9) {ECC}", "gpu-ecc", "0"),
+    ],
+)
+def test_what_ray_prints_on_its_head_counts_for_the_node_that_it_came_from(judge, log, cause, rank):
+    assert judge(HEALTHY + log, "", "", first=0)[::2] == [cause, rank]
 
 
 def test_hardware_outranks_the_users_fault(judge):

@@ -23,7 +23,7 @@ args:
   trainer: {test_freq: 5, total_epochs: 15}
 accelerators:
   nvidia:
-    image: verlai/verl:vllm024.latest
+    image: verlai/verl:vllm024.dev2
   ascend:
     image: quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
     args:

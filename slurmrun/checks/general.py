@@ -8,6 +8,7 @@ from slurmrun.checks.report import Report
 
 _SECRET = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)$", re.IGNORECASE)
 _NOT_A_SECRET = re.compile(r"(?:^|_)(?:PAD|EOS|BOS|UNK|SEP|MASK|PER)_TOKEN$", re.IGNORECASE)
+_MINDSPEED_IMAGE = "swr.cn-south-1.myhuaweicloud.com/ascendhub/mindspeed-llm:26.0.0-910b-openeuler24.03-py3.11-aarch64"
 _SCRIPTS = (".py", ".sh", ".yaml", ".yml", ".json", ".toml")
 
 
@@ -48,7 +49,10 @@ def _container(report: Report) -> None:
         report.add("warning", "mounts-unused", message, ("mounts",))
     if recipe.framework == "mindspeed-llm" and not recipe.image and not recipe.framework_dir:
         message = "there is no image, so the nodes themselves must have MindSpeed's checkout under /workspace"
-        report.add("warning", "no-image", f"{message}; set `image` (or the profile's `images`), or `framework_dir`")
+        mend = "set `image` (or the profile's `images`), or `framework_dir`"
+        if "-vl" not in (recipe.architecture or "").lower():
+            mend += f". For a 910B on aarch64, Huawei publishes {_MINDSPEED_IMAGE}"
+        report.add("warning", "no-image", f"{message}; {mend}")
 
 
 def _line_breaks(report: Report) -> None:

@@ -12,10 +12,11 @@ from slurmrun.checks.footprint import Footprint, activation_bytes, megatron_shar
 from slurmrun.checks.megatron import Layout
 from slurmrun.checks.report import ALLOCATION, Report, either, multiples_near, set_by_user, sizes_that
 from slurmrun.checks.shape import Shape, from_recipe
+from slurmrun.frameworks import mindspeed_model
 from slurmrun.plan import Plan
+from slurmrun.spec.reader import KeyPath
 from slurmrun.spec.values import Number, plain_scalar
 
-RELEASE = "26.1"
 _LAYOUT = {
     "tp": "tensor-model-parallel-size",
     "pp": "pipeline-model-parallel-size",
@@ -144,17 +145,30 @@ def footprint(plan: Plan, model: Shape) -> Footprint | None:
 def _names(report: Report, given: Flags) -> None:
     recipe = report.plan.recipe
     rows = (line.split("\t") for line in (Path(__file__).with_name("data") / "mindspeed.tsv").read_text().splitlines())
-    known = {program: names.split() for program, names in rows}
-    same_release = (recipe.framework_version or RELEASE).lstrip("v").startswith(RELEASE)
-    level: Level = "error" if same_release else "warning"
-    program = "mm_train" if given.multimodal else "train"
-    own_level: Level = "warning" if recipe.command else level
-    flags.check_names(report, ("args",), recipe.args, _PROGRAMS[program], known[program], own_level)
+    known = {program: set(names.split()) for program, names in rows}
+    release = ".".join((recipe.framework_version or "").lstrip("v").split(".")[:2])
+
+    def check_flags(path: KeyPath, args: dict[str, Any], program: str, level: Level) -> None:
+        parser = program if program in known else "train"  # Evaluation and inference use the trainer's parser.
+        differing = known.get(f"{parser} differs in 26.0", set())
+        releases = {"26.1": known[parser], "26.0": known[parser] ^ differing}
+        names = releases.get(release, known[parser] | differing)
+        is_known_release = release in ("", "26.1") or (release == "26.0" and not given.multimodal)
+        flags.check_names(
+            report, path, args, _PROGRAMS[program], sorted(names), level if is_known_release else "warning"
+        )
+        for key, value in args.items() if not release else ():
+            if (name := key.removeprefix("--")) in differing and value is not None and value is not False:
+                message = f"only MindSpeed-LLM {'26.1' if name in known[parser] else '26.0'} has --{name}"
+                mend = "set framework_version to the one in the image"
+                report.add("warning", "version-key", f"{message}: {mend}", (*path, key))
+
+    check_flags(
+        ("args",), recipe.args, "mm_train" if given.multimodal else "train", "warning" if recipe.command else "error"
+    )
     for name, stage in recipe.stages.items():
-        program = _STAGES.get(name, "")
-        if program and not stage.command and not given.multimodal:
-            names = known.get(program, known["train"])  # Evaluation and inference use the trainer's parser.
-            flags.check_names(report, ("stages", name, "args"), stage.args, _PROGRAMS[program], names, level)
+        if name in _STAGES and not stage.command and not given.multimodal:
+            check_flags(("stages", name, "args"), stage.args, _STAGES[name], "error")
 
 
 def _types(report: Report, given: Flags) -> None:
@@ -195,6 +209,10 @@ def _values(report: Report, given: Flags) -> None:
     if "lora-r" in args and not given.lora:
         message = "lora-r alone does not turn LoRA on: add lora-target-modules, such as [linear_qkv, linear_proj]"
         report.add("warning", "lora-modules", message, "lora-r")
+    if given.lora and args.get("recompute-granularity") == "full" and args.get("recompute-method") == "uniform":
+        message = "with LoRA, uniform recomputation gives no gradient, and nothing is trained"
+        mend = "set recompute-method=block, and recompute-num-layers to the layers of one pipeline stage"
+        report.add("error", "lora-recompute", f"{message}: {mend}", "recompute-method", "lora-target-modules")
     if given.lora and given.shape.experts:
         dispatcher = "moe-token-dispatcher-type"
         if args.get(dispatcher) != "alltoall_seq":
@@ -205,7 +223,7 @@ def _values(report: Report, given: Flags) -> None:
 
 
 def _model(report: Report, given: Flags, model: Shape) -> None:
-    """The size flags build the network, whatever the weights are."""
+    """The flags build the network, whatever the weights are."""
     recipe = report.plan.recipe
     if not model.from_config:
         if given.shape.assumed:
@@ -213,10 +231,21 @@ def _model(report: Report, given: Flags, model: Shape) -> None:
             mend = "set `architecture`, or num-layers, hidden-size and the like"
             report.add("warning", "model-sizes", f"{message}, {mend}", ("model",))
         return
+    assumed = next(stage.values["assumed"] for stage in report.plan.stages if stage.name == "train")
+    if model.family and assumed.get("model_type", model.family) != model.family:
+        message = f"the flags and the converter are set for {assumed['model_type']}, and the model is {model.family}"
+        mend = "use a recipe for it, or set its flags under args and its stages.convert.args.model-type-hf"
+        report.add("error", "model-family", f"{message}: {mend}", ("model",))
     wrong = []
+    for flag, key in mindspeed_model.CONSTANTS.items():
+        if (constant := getattr(model, key)) and given.number(flag) not in (None, constant):
+            wrong.append(f"{flag}={constant:.12g}")
+    is_untied = mindspeed_model.UNTIE in given.args
+    if model.tied == is_untied and (is_untied or not recipe.command):
+        wrong.append(f"{mindspeed_model.UNTIE}={str(not model.tied).lower()}")
     for field, flag in _SIZES.items():
         flagged, real = getattr(given.shape, field), getattr(model, field)
-        padded = field == "vocabulary" and flagged > real
+        padded = field == "vocabulary" and flagged > real and not assumed
         noop = field == "layers" and "noop-layers" in given.args
         missing = field in ("layers", "hidden", "heads", "experts") and not recipe.command
         if real and flagged != real and (flagged or missing) and not padded and not noop:
@@ -225,7 +254,7 @@ def _model(report: Report, given: Flags, model: Shape) -> None:
         wrong.append("num-experts=false")
     if wrong:
         blamed = [flag for flag in _SIZES.values() if set_by_user(report.plan, ("args", flag))]
-        message = f"the size flags disagree with the model's config.json: under args, set {' '.join(wrong)}"
+        message = f"the flags disagree with the model's config.json: under args, set {' '.join(wrong)}"
         report.add("error", "model-sizes", message, ("model",), *blamed)
 
 

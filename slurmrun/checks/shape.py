@@ -43,6 +43,9 @@ class Shape(Struct, frozen=True):
     vision_heads: int = 0
     parameters: int = 0
     tied: bool = False
+    family: str = ""
+    rope_theta: float = 0
+    rms_norm_eps: float = 0
     from_config: bool = False
     assumed: str = ""  # the inherited architecture, where the user's model may have another
 
@@ -87,6 +90,9 @@ def from_config(config: object) -> Shape | None:
     width = _size(vision, "embed_dim", "hidden_size")
     tower = _size(vision, "depth", "num_hidden_layers") * 12 * width**2
     sizes |= {"tied": text.get("tie_word_embeddings") is True, "from_config": True}
+    text |= _section(text, "rope_parameters")  # where transformers 5 saves it
+    sizes |= {key: text[key] for key in ("rope_theta", "rms_norm_eps") if type(text.get(key)) in (int, float)}
+    sizes["family"] = str(config.get("model_type") or "")
     sizes["vision_heads"] = _size(vision, "num_heads", "num_attention_heads")
     decoder = Shape(**sizes).count_parameters()
     return Shape(**sizes, parameters=decoder and decoder + tower)

@@ -40,6 +40,22 @@ def check(report: Report, shape: Shape) -> None:
     if batch > rows > 0:
         message = f"a batch of {batch} is more than the {rows} rows of {recipe.dataset}, so an epoch has no step"
         report.add("warning", "batch-rows", f"{message}: lower {BATCH}", BATCH)
+    elif rows and batch:
+        _epochs(report, config, rows // batch)
+    adapter_only = ("" if config.sft else ACTOR) + "checkpoint.save_lora_only"
+    if config.switch(adapter_only) and "export" in report.plan.selected:
+        message = "verl's merger needs the base weights in the checkpoint: remove this, or --skip export"
+        report.add("error", "lora-only", message, adapter_only)
+
+
+def _epochs(report: Report, config: Config, steps_per_epoch: int) -> None:
+    """Only a warning, since the dataset is known by its name alone. The job checks again with the real size."""
+    steps_key, epochs_key = "trainer.total_training_steps", "trainer.total_epochs"
+    steps, epochs = config.count(steps_key), config.count(epochs_key)
+    if steps > epochs * steps_per_epoch > 0:
+        message = f"{epochs} epochs hold {epochs * steps_per_epoch} steps, so training would stop before step {steps}"
+        mend = f"set {epochs_key}={math.ceil(steps / steps_per_epoch)} or more"
+        report.add("warning", "too-few-epochs", f"{message}: {mend}", steps_key, epochs_key)
 
 
 def _dotted(args: dict[str, object], prefix: str = "") -> dict[str, object]:
@@ -65,6 +81,12 @@ def _sft(report: Report, config: Config, shape: Shape) -> None:
         report.add("error" if fails else "warning", "batch", f"{message}: set {mend}", BATCH, micro_key, *ALLOCATION)
     if dynamic:
         _budget(report, config, "data.max_token_len_per_gpu", ACTOR, "data.max_length")
+    for key in ("trainer.test_freq", "trainer.save_freq"):
+        if config.get(key) == 0:
+            report.add("error", "interval", f"verl's SFT trainer divides by {key}: use -1 to turn it off", key)
+    key = "trainer.test_freq"
+    if (config.count(key) or config.get(key) == "after_each_epoch") and not config.get("data.val_files"):
+        report.add("error", "no-validation", f"there is no data to validate on: set data.val_files, or {key}=-1", key)
 
 
 def _ppo(report: Report, config: Config, shape: Shape) -> None:

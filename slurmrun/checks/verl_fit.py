@@ -23,7 +23,7 @@ def layout(config: Config, engine: str) -> Layout | None:
 
 def footprint(plan: Plan, shape: Shape) -> Footprint | None:
     config = Config(plan)
-    if not shape.parameters or config.foreign or config.switch("trainer.val_only"):
+    if not (shape.parameters and plan.allocation.devices) or config.foreign or config.switch("trainer.val_only"):
         return None
     devices, engine = plan.allocation.nodes * plan.allocation.devices, config.engine()
     role = "" if config.sft else "actor_rollout_ref.actor."

@@ -6,6 +6,7 @@ from typing import Any
 from slurmrun.checks.finding import Level
 from slurmrun.checks.report import Report, closest, did_you_mean, either
 from slurmrun.checks.verl_config import VERSIONS, Config, table
+from slurmrun.plan import Plan
 from slurmrun.spec.reader import KeyPath
 from slurmrun.spec.values import Number
 
@@ -34,6 +35,7 @@ _CHOICES = {
     "megatron.dtype": ("bfloat16", "float16"),
     "router_replay.mode": ("disabled", "R2", "R3"),
 }
+_REGISTERED = ("rollout.name", "algorithm.adv_estimator")
 _STRATEGY = re.compile(r"(actor_rollout_ref\.(actor|ref)|critic|engine)\.strategy")
 _UNSET = re.compile(r'null|"\?\?\?"|"\$\{.*,null\}"')
 _MOVED = {"custom_reward_function.": "reward.custom_reward_function.", "reward_model.": "reward."}
@@ -45,6 +47,7 @@ def check(report: Report, config: Config, path: KeyPath, args: dict[str, Any]) -
     columns = [VERSIONS.index(version)] if version in VERSIONS else list(range(len(VERSIONS)))
     own_code = recipe.command and not config.sft  # The SFT trainer is chosen by its command.
     sure = not (own_code or config.foreign or version not in ("", *VERSIONS))
+    has_plugin = _has_plugin(report.plan, config)
     for spelled, value in args.items():
         key = spelled.lstrip("+~")
         where = (*path, key if path == ("args",) else spelled)
@@ -61,9 +64,15 @@ def check(report: Report, config: Config, path: KeyPath, args: dict[str, Any]) -
                 report.add(level if sure else "warning", rule, message, where)
         if sign != "~" and (wanted := _wanted(config, key, value)):
             shown = "null" if value is None else f"the text {value!r}" if isinstance(value, str) else value
-            # The user's own entry point may register names of its own.
-            level = "warning" if not sure and key.endswith(tuple(_CHOICES)) else "error"
+            # The user's own entry point, or a plugin, may register names of its own.
+            may_be_registered = key.endswith(tuple(_CHOICES)) if not sure else has_plugin and key.endswith(_REGISTERED)
+            level = "warning" if may_be_registered else "error"
             report.add(level, "value", f"{key} cannot be {shown}: {wanted}", where)
+
+
+def _has_plugin(plan: Plan, config: Config) -> bool:
+    settings = [*plan.env, *plan.recipe.setup, *(name for stage in plan.stages for name in stage.env)]
+    return config.model + "external_lib" in config.given or any("VERL_USE_EXTERNAL_" in each for each in settings)
 
 
 def _name_problem(config: Config, key: str, sign: str, value: Any, columns: list[int]) -> tuple[Level, str, str] | None:
@@ -130,6 +139,8 @@ def _wanted(config: Config, key: str, value: Any) -> str | None:
             return f"{config.engine_key} is megatron, so remove one of the two"
         return f"use fsdp or fsdp2; {config.engine_key}=megatron chooses Megatron"
     if choices := next((names for ending, names in _CHOICES.items() if key.endswith(ending)), None):
+        if key.endswith("rollout.name") and config.get("trainer.device") == "cpu":
+            choices = ("cpu",)
         return None if value in choices or config.foreign else f"use {either(choices)}"
     if _COUNT.search(key) and kind != "bool":
         optional = value is None and not default.isdigit()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from slurmrun.spec.resolve import Resolved
 
@@ -16,18 +17,21 @@ class Stage(Struct, frozen=True):
     values: dict[str, Any] = {}  # whatever else the template needs
     shared_inputs: list[str] = []  # the script's variables for the paths that a product shared between runs is made of
     runtime: list[str] = []  # under templates/runtime/: what the script needs only if this stage runs
+    modules: list[str] = []  # likewise, under templates/modules/ and without the prefix slurmrun_
     image: str | None = None
     env: dict[str, str] = {}
     optional: bool = False
     creates: str | None = None
     switch: str | None = None  # an opt-in stage runs when the recipe's `stages`, or --only, has this name
     dormant: bool = False  # opt-in, and not named by the recipe
+    part_of: str | None = None  # the stage whose settings it has, and whose name selects it too
 
 
 class Workload(Struct, frozen=True):
     stages: list[Stage]
     runtime: list[str] = []  # under templates/runtime/
-    programs: list[str] = []  # under templates/programs/
+    programs: list[str] = []  # under templates/programs/; their text is part of the key of the shared stages
+    modules: list[str] = []  # as a stage's
     env: dict[str, str] = {}
     settings: dict[str, str] = {}  # each becomes the script's variable sr_NAME
     inputs: list[str] = []  # paths on the cluster that a container must see, besides the model and the dataset
@@ -39,6 +43,17 @@ class Workload(Struct, frozen=True):
 def stage_args(resolved: Resolved, name: str) -> dict[str, Any]:
     spec = resolved.recipe.stages.get(name)
     return spec.args if spec else {}
+
+
+def with_export_check(resolved: Resolved, stage: Stage) -> Stage:
+    """The stage, with what it needs to check the model that it exports, unless the recipe turns that off."""
+    checks = resolved.recipe.check_export
+    return replace(
+        stage,
+        values=stage.values | {"checks": checks},
+        runtime=stage.runtime + ["export_check"] * checks,
+        modules=stage.modules + ["check_export", "weights"] * checks,
+    )
 
 
 def refuse_args(resolved: Resolved, reasons: dict[str, str]) -> None:

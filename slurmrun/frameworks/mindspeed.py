@@ -2,12 +2,22 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from slurmrun import quoting
 from slurmrun.errors import InputError
-from slurmrun.frameworks import mindspeed_mm, mindspeed_serving
+from slurmrun.frameworks import mindspeed_convert, mindspeed_mm, mindspeed_model, mindspeed_serving
 from slurmrun.frameworks.arguments import Variable, flags
-from slurmrun.frameworks.base import Stage, Workload, refuse_args, stage_args
-from slurmrun.frameworks.megatron import STEP_PATTERN, TRACKER, saving_args, start_values
+from slurmrun.frameworks.base import Stage, Workload, refuse_args, stage_args, with_export_check
+from slurmrun.frameworks.megatron import (
+    RUNTIME,
+    STEP_PATTERN,
+    TRACKER,
+    round_trip,
+    saving_args,
+    start_values,
+    training_settings,
+)
 from slurmrun.frameworks.own import refuse_interpreter
 from slurmrun.spec.catalog import architecture
 from slurmrun.spec.resolve import Resolved
@@ -44,32 +54,45 @@ def workload(resolved: Resolved) -> Workload:
     base = args.pop("load", None)
     converts = base is None and recipe.model is not None
     prepares = isinstance(args.get("data-path"), Variable)
-    common = {"dir": recipe.framework_dir or DEFAULT_DIR}
+    common: dict[str, Any] = {"dir": recipe.framework_dir or DEFAULT_DIR}
+    shaping = mindspeed_convert.shaping_args(resolved, args, shape)
+    model = {"assumed": _assumed_config(resolved, args, shape) if converts else {}}
     stages = []
     if prepares:
         stages.append(_stage(resolved, "data", _data_args(args), common, ["sr_dataset", "sr_model"]))
     if converts:
-        stages.append(_stage(resolved, "convert", _convert_args(args, shape), common, ["sr_model"]))
-    values = common | start_values(args, base, converts) | {"prepares": prepares}
+        converted = Variable("sr_shared_convert")
+        convert = mindspeed_convert.to_megatron(shaping, Variable("sr_model"), converted)
+        stages.append(_stage(resolved, "convert", convert, common | model, ["sr_model"]))
+        own = {key: value for key, value in stage_args(resolved, "export").items() if "lora" not in key}
+        back = flags(mindspeed_convert.to_hugging_face(shaping, converted) | own)
+        stages += round_trip(resolved, "mindspeed", back, common, ["mindspeed_export"])
+    targets = mindspeed_serving.words(args.get("lora-target-modules") or [])
+    adapts_experts = bool(targets and args.get("num-experts") and args.get("moe-grouped-gemm"))
+    values = common | model | start_values(args, base, converts) | {"prepares": prepares, "probes": adapts_experts}
     command = recipe.command.strip() if recipe.command else None
-    train = Stage("train", "mindspeed", True, command, flags(args), values)
+    modules = ["peft_probe"] * adapts_experts
+    train = Stage("train", "mindspeed", True, command, flags(args), values, modules=modules)
     inputs = []
     if recipe.model:
         evaluation = mindspeed_serving.evaluation_args(resolved, args)
         inputs = evaluation["task-data-path"]
-        merges = {"merges": bool(args.get("lora-target-modules"))}
+        lora = {"merges": bool(targets), "must_change": "" if command else mindspeed_convert.adapted_weights(targets)}
+        export = _stage(resolved, "export", mindspeed_convert.export_args(shaping, args), values | lora, [])
         stages += [
-            _serving("evaluate-base", "base", evaluation, shape, common),
+            _serving(resolved, "evaluate-base", evaluation, shape, common),
             train,
-            _stage(resolved, "export", _export_args(args, shape), values | merges, []),
-            _serving("evaluate", "trained", evaluation, shape, common),
-            _serving("infer", "trained", mindspeed_serving.inference_args(resolved, args), shape, common),
+            with_export_check(resolved, replace(export, modules=["mindspeed_export"])),
+            _serving(resolved, "evaluate", evaluation, shape, common),
+            _serving(resolved, "infer", mindspeed_serving.inference_args(resolved, args), shape, common),
         ]
     else:
         stages.append(train)
     return Workload(
         stages,
-        runtime=["torchrun", "models", "mindspeed"],
+        runtime=[*RUNTIME, *["mindspeed_model"] * converts],
+        modules=["model_config"] * converts,
+        settings=training_settings(args),
         # With a chat template, the examples are read from a folder beside the questions.
         inputs=[path.removesuffix("/test") or path for path in inputs],
         step_pattern=STEP_PATTERN,
@@ -84,24 +107,30 @@ def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str
 
 
 def _serving(
-    name: str, subject: str, args: dict[str, Any], shape: Architecture | None, common: dict[str, str]
+    resolved: Resolved, name: str, args: dict[str, Any], shape: Architecture | None, common: dict[str, str]
 ) -> Stage:
+    subject = "base" if name == "evaluate-base" else "trained"
     source = Variable("sr_model") if subject == "base" else Variable("sr_output", "/model")
-    convert = _convert_args(args, shape) | {"load-dir": source, "save-dir": Variable("sr_weights")}
-    data = mindspeed_serving.words(args.get("task-data-path", []))
-    values = {"subject": subject, "convert": flags(convert), "tasks": mindspeed_serving.words(args["task"])}
-    arguments = flags(args | {"task-data-path": None})
-    if data:
-        arguments.append(" ".join(["--task-data-path", *map(quoting.bash_path, data)]))
-    switch = name.removesuffix("-base")
+    shaping = mindspeed_convert.shaping_args(resolved, args, shape)
+    convert = mindspeed_convert.to_megatron(shaping, source, Variable("sr_weights"))
+    # evaluation.py gives every task the last of its paths, so each task gets a call of its own.
+    tasks = list(zip(mindspeed_serving.words(args["task"]), args.get("task-data-path", []), strict=False))
+    arguments = flags(args | ({"task": None, "task-data-path": None} if tasks else {}))
+    pairs = [f"{task} {quoting.bash_path(path)}" for task, path in tasks]
     return Stage(
         name,
         "mindspeed_serving",
-        arguments=arguments,
-        values=common | values | {"data": data},
+        arguments=[*pairs, "--", *arguments] if pairs else arguments,
+        values=common | {"subject": subject, "convert": flags(convert), "tasks": tasks},
         runtime=["mindspeed_serving", "scores"],
-        switch=switch,
+        switch=name.removesuffix("-base"),
     )
+
+
+def _assumed_config(resolved: Resolved, args: dict[str, Any], shape: Architecture | None) -> dict[str, Any]:
+    """Someone who names the converter's model type has chosen another family, and the flags for it."""
+    family = None if "model-type-hf" in stage_args(resolved, "convert") else mindspeed_convert.family(args, shape)
+    return mindspeed_model.assumed_config(args, family, bool(resolved.recipe.command))
 
 
 def _shape(resolved: Resolved) -> Architecture | None:
@@ -119,18 +148,7 @@ def _derived_args(resolved: Resolved, shape: Architecture | None) -> dict[str, A
     if recipe.model:
         args["tokenizer-name-or-path"] = Variable("sr_model")
     if shape:
-        args |= {
-            "num-layers": shape.num_hidden_layers,
-            "hidden-size": shape.hidden_size,
-            "ffn-hidden-size": shape.intermediate_size,
-            "num-attention-heads": shape.num_attention_heads,
-            "num-query-groups": shape.num_key_value_heads,
-            "kv-channels": shape.head_dim,
-            "padded-vocab-size": shape.vocab_size,
-            "num-experts": shape.num_experts or None,
-            "moe-router-topk": shape.num_experts_per_tok or None,
-            "moe-ffn-hidden-size": shape.moe_intermediate_size or None,
-        }
+        args |= mindspeed_model.size_args(shape)
     return args
 
 
@@ -147,41 +165,4 @@ def _data_args(train: dict[str, Any]) -> dict[str, Any]:
         "seq-length": train.get("seq-length"),
         "workers": 4,
         "log-interval": 1000,
-    }
-
-
-def _model_type(train: dict[str, Any], shape: Architecture | None) -> dict[str, Any]:
-    family = shape.model_type.replace("_", "-") if shape else "qwen3-moe" if train.get("num-experts") else "qwen3"
-    return {"model-type-hf": family, "moe-grouped-gemm": train.get("moe-grouped-gemm")}
-
-
-def _convert_args(train: dict[str, Any], shape: Architecture | None) -> dict[str, Any]:
-    # A checkpoint loads only in the layout that it was cut for.
-    layout = ("expert-tensor-parallel-size", "num-layer-list", "num-layers-per-virtual-pipeline-stage", "noop-layers")
-    return {
-        "load-model-type": "hf",
-        "save-model-type": "mg",
-        "load-dir": Variable("sr_model"),
-        "save-dir": Variable("sr_shared_convert"),
-        "target-tensor-parallel-size": train.get("tensor-model-parallel-size", 1),
-        "target-pipeline-parallel-size": train.get("pipeline-model-parallel-size", 1),
-        "target-expert-parallel-size": train.get("expert-model-parallel-size"),
-        **{key: train.get(key) for key in layout},
-        **_model_type(train, shape),
-    }
-
-
-def _export_args(train: dict[str, Any], shape: Architecture | None) -> dict[str, Any]:
-    saved = Variable("sr_output", "/checkpoints")
-    source: dict[str, Any] = {"load-dir": saved}
-    if train.get("lora-target-modules"):
-        source = {"load-dir": Variable("sr_base"), "lora-load": saved}
-        source |= {key: train.get(key) for key in ("lora-r", "lora-alpha", "lora-target-modules")}
-    return {
-        "load-model-type": "mg",
-        "save-model-type": "hf",
-        **source,
-        "save-dir": Variable("sr_export"),
-        "hf-cfg-dir": Variable("sr_model"),
-        **_model_type(train, shape),
     }

@@ -4,8 +4,16 @@ import json
 from typing import Any
 
 from slurmrun.frameworks.arguments import Variable, flags
-from slurmrun.frameworks.base import Stage, Workload, stage_args
-from slurmrun.frameworks.megatron import STEP_PATTERN, TRACKER, saving_args, start_values
+from slurmrun.frameworks.base import Stage, Workload, stage_args, with_export_check
+from slurmrun.frameworks.megatron import (
+    RUNTIME,
+    STEP_PATTERN,
+    TRACKER,
+    round_trip,
+    saving_args,
+    start_values,
+    training_settings,
+)
 from slurmrun.spec.resolve import Resolved
 
 DEFAULT_DIR = "/workspace/MindSpeed-MM"
@@ -36,11 +44,16 @@ def workload(resolved: Resolved) -> Workload:
         export = both | {"cfg.mm_dir": Variable("sr_output", "/checkpoints"), "cfg.save_hf_dir": Variable("sr_export")}
         export |= {key: _compact(sizes) for key, sizes in layers.items()} | stage_args(resolved, "export")
         if converts:
-            stages.insert(0, Stage("convert", "mindspeed_mm", False, None, flags(convert), common, ["sr_model"]))
-        stages.append(Stage("export", "mindspeed_mm", arguments=flags(export), values=common))
+            back = flags(export | {"cfg.mm_dir": Variable("sr_shared_convert")})
+            stages[:0] = [
+                Stage("convert", "mindspeed_mm", False, None, flags(convert), common, ["sr_model"]),
+                *round_trip(resolved, "mindspeed_mm", back, common, []),
+            ]
+        stages.append(with_export_check(resolved, Stage("export", "mindspeed_mm", False, None, flags(export), common)))
     return Workload(
         stages,
-        runtime=["torchrun", "models", "mindspeed"],
+        runtime=[*RUNTIME, "mindspeed_mm"],
+        settings=training_settings(args),
         programs=["mindspeed_mm_data"] if template else [],
         step_pattern=STEP_PATTERN,
         tracker=TRACKER,

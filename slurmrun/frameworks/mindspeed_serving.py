@@ -23,7 +23,7 @@ _TRAINING_ONLY = re.compile(
     r"|global-batch-size|min-lr|weight-decay|clip-grad|initial-loss-scale|init-method-std|use-distributed-optimizer"
     r"|no-pad-to-seq-lengths|variable-seq-lengths|(neat-)?pack|reset-attention-mask|sequence-parallel|use-flash-attn"
     r"|expert-(model|tensor)-parallel-size|num-layer-list|num-layers-per-virtual-pipeline-stage|moe-tp-extend-ep"
-    r"|moe-(alltoall|allgather)-overlap-comm|reuse-fp32-param"
+    r"|moe-(alltoall|allgather)-overlap-comm|reuse-fp32-param|schedules-method"
 )
 
 
@@ -40,6 +40,11 @@ def evaluation_args(resolved: Resolved, train: dict[str, Any]) -> dict[str, Any]
     paths = words(args.get("task-data-path") or [f"{task.removesuffix('_ppl')}/test" for task in tasks])
     if any("://" in path for path in paths):
         raise resolved.error(("stages", "evaluate", "args", "task-data-path"), "this is not fetched; give a path")
+    if len(paths) == 1:
+        paths *= len(tasks)
+    if len(paths) != len(tasks):
+        problem = f"has {len(paths)} paths for {len(tasks)} tasks; give one for each task, in the same order"
+        raise resolved.error(("stages", "evaluate", "args", "task-data-path"), problem)
     return args | {"task-data-path": [resolved.locate(path, "datasets") for path in paths]}
 
 

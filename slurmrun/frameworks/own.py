@@ -18,7 +18,8 @@ def workload(resolved: Resolved) -> Workload:
     if framework in ("torchrun", "lightning"):
         refuse_interpreter(resolved)
     train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
-    return Workload([train], runtime=_RUNTIME.get(framework, [framework, "polling"]), uses_ray=framework == "ray")
+    runtime, uses_ray = _RUNTIME.get(framework, [framework, "polling"]), framework == "ray"
+    return Workload([train], runtime=runtime, modules=["ray_start"] if uses_ray else [], uses_ray=uses_ray)
 
 
 def refuse_interpreter(resolved: Resolved) -> None:

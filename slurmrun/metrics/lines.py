@@ -9,7 +9,7 @@ from msgspec import Struct
 # For grep on the cluster: the lines that are worth sending. A bar is tqdm's, for the steps of training.
 STEP_ERE = (
     r"step:[0-9]+ - |iteration +[0-9]+/ *[0-9]+ \||\{'[A-Za-z0-9_/.@-]+': |(^|[^a-z_])(global_)?step=[0-9]+|"
-    r"Total training steps: "
+    r"Total (training )?steps: "
 )
 BAR_ERE = r"(^ *|Training Progress: +|Epoch [0-9/]+: +)[0-9]+%\|[^|]*\| *[0-9]+/[0-9]+ \["
 
@@ -26,7 +26,8 @@ _PLAIN_PAIR = re.compile(rf"(?<![\w/.@-])([A-Za-z_][\w/.@-]*)=({_NUMBER})(?=[\s,
 _BAR = re.compile(
     rf"(^ *|Training Progress: +|Epoch [0-9/]+: +)[0-9]+%\|[^|]*\| *{_COUNT}/{_COUNT} \[([0-9:]+)<([0-9:?]+)"
 )
-_TOTAL = re.compile(f"Total training steps: {_COUNT}")
+_TOTAL = re.compile(f"Total training steps: {_COUNT}|Total steps: {_COUNT}, num_warmup_steps")
+_EPOCHS = re.compile(f"Epoch [0-9]+/{_COUNT}:")
 _ROLES = {
     "loss": r"loss|lm loss|train[/_]loss|actor/pg_loss",
     "reward": r"critic/rewards/mean|critic/score/mean|rewards?(/mean)?",
@@ -46,6 +47,10 @@ class Series(Struct):
     total: int | None = None
     bar_step: int | None = None
     bar_left: int | None = None  # tqdm's estimate, in seconds
+    # verl's SFT trainer counts its steps across epochs, but draws a bar for each epoch.
+    is_verl: bool = False
+    stated_total: int | None = None
+    epochs_total: int | None = None
 
     def read(self, line: str) -> None:
         line = _ESCAPES.sub("", line).rstrip()
@@ -53,11 +58,14 @@ class Series(Struct):
             self._read_bar(bar)
         if match := _VERL.search(line):
             self._add(int(match[1]), _pairs(_VERL_PAIR, match[2].split(" - ")))
+            self.is_verl = True
         elif match := _MEGATRON.search(line):
             self.total = int(match[2])
             self._add(int(match[1]), _with_speed(_pairs(_MEGATRON_PAIR, match[3].split("|"))))
         elif match := _TOTAL.search(line):
-            self.total = int(match[1])
+            # The second form counts the optimizer's steps, of which a training step may have several.
+            self.total = self.stated_total = int(match[1] or self.stated_total or match[2])
+            self.is_verl = self.is_verl or match[2] is not None
         elif match := _PLAIN_STEP.search(line):
             values = _numbers(_PLAIN_PAIR.findall(line))
             self.total = _count(values.pop("total_steps", None)) or int(match[2] or 0) or self.total
@@ -66,9 +74,13 @@ class Series(Struct):
             )
         elif "'epoch'" in line or "loss'" in line:
             self._read_trainer(_numbers(_TRAINER_PAIR.findall(line)))
+        if self.is_verl and self.epochs_total:
+            self.total, self.bar_step, self.bar_left = self.stated_total or self.epochs_total, None, None
 
     def _read_bar(self, bar: re.Match[str]) -> None:
         done, total = int(bar[2]), int(bar[3])
+        if epochs := _EPOCHS.match(bar[1]):
+            self.epochs_total = _count(int(epochs[1]) * total)
         # The Hugging Face Trainer draws its evaluation's bar just like its training's.
         if bar[1].strip() or total == self.total or not self.steps:
             self.bar_step, self.total = done, total

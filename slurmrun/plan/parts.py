@@ -1,7 +1,12 @@
-"""Which runtime files and failure signatures a plan's script holds: those that it can have a use for."""
+"""Which runtime files, Python modules and failure signatures a plan's script holds: those that it can use."""
 
 from slurmrun.plan import Plan
 from slurmrun.spec.kinds import is_cluster_path
+
+
+def modules(plan: Plan) -> list[str]:
+    of_stages = (name for stage in plan.stages if stage.name in plan.selected for name in stage.modules)
+    return list(dict.fromkeys([*plan.workload.modules, *of_stages]))
 
 
 def runtime_files(plan: Plan) -> list[str]:
@@ -19,6 +24,7 @@ def runtime_files(plan: Plan) -> list[str]:
         "registry/common": pulls,
         "registry/sif" if plan.container == "apptainer" else "registry/sqsh": pulls,
         "code": plan.local_code,
+        "modules": modules(plan),
         "shared": has_shared,
         "lock": has_shared or pulls,
         "command": "torchrun" in plan.workload.runtime or any(stage.command for stage in stages),

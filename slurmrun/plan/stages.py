@@ -18,9 +18,9 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
     specs = resolved.recipe.stages
     if len(specs) > MAX_STAGES:
         raise resolved.error(("stages",), f"{len(specs):,} are over the limit of {MAX_STAGES}")
-    # A command of the user's own takes an opt-in stage's name.
+    # A command of the user's own takes the name of an opt-in stage, or of one that is part of another.
     taken = {name for name, spec in specs.items() if spec.command}
-    stages = {stage.name: stage for stage in builtin if stage.switch not in taken}
+    stages = {stage.name: stage for stage in builtin if (stage.name if stage.part_of else stage.switch) not in taken}
     order = list(stages)
     for name, spec in specs.items():
         if name in order:
@@ -41,7 +41,8 @@ def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> lis
     def runs(stage: Stage) -> bool:
         if stage.name in unwanted or stage.name in wanted:
             return stage.name not in unwanted
-        return stage.switch not in unwanted and (stage.switch in wanted if wanted else not stage.dormant)
+        group = stage.switch or stage.part_of
+        return group not in unwanted and (group in wanted if wanted else not stage.dormant)
 
     chosen = [stage.name for stage in stages if runs(stage)]
     if not chosen:
@@ -51,7 +52,7 @@ def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> lis
 
 def with_mandatory(stages: list[Stage], selected: Sequence[str]) -> list[Stage]:
     """An opt-in stage may fail to spare the other work. Where none is selected, its failure is the run's."""
-    if all(stage.switch or stage.shared_inputs for stage in stages if stage.name in selected):
+    if all(stage.switch or stage.shared_inputs or stage.part_of for stage in stages if stage.name in selected):
         return [replace(stage, optional=False) if stage.switch else stage for stage in stages]
     return stages
 
@@ -118,12 +119,13 @@ def _place(resolved: Resolved, order: list[str], waiting: list[str]) -> None:
 
 
 def _adjusted(stage: Stage, specs: dict[str, StageSpec], image: str | None) -> Stage:
-    spec = specs.get(stage.switch or stage.name, StageSpec())
+    owner = stage.name if stage.part_of and stage.name in specs else stage.switch or stage.part_of or stage.name
+    spec = specs.get(owner, StageSpec())
     return replace(
         stage,
         image=spec.image or image,
         env=spec.env,
         optional=spec.optional or stage.switch is not None,
-        creates=spec.creates if stage.switch in (None, stage.name) else None,
+        creates=spec.creates if owner == stage.name else None,
         dormant=stage.switch is not None and stage.switch not in specs,
     )

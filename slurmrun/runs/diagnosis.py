@@ -22,6 +22,10 @@ _ADVICE = {
     "the job was only quiet, raise restart.hang_after, or touch $SLURMRUN_HEARTBEAT_FILE.",
     "killed": "A signal ended a process, and no log says why. SIGKILL often comes from a lack of host memory "
     "(resources.memory), and SIGSEGV from a native library.",
+    "zero-gradient": "No gradient reaches the trained weights, so the run was stopped. Check that the rows have "
+    "answers within the sequence length. With MindSpeed's LoRA, set args.recompute-method to block.",
+    "too-few-epochs": "verl would stop when its epochs end, and would not save the last steps. Resume with a higher "
+    "args.trainer.total_epochs, or a lower args.trainer.total_training_steps.",
     "missing-command": "A command was not found, or is not executable. Check `command`, `setup`, `image` and `code`.",
     "device-fault": "The vendor's tool reports a faulty device. Tell the site about {node}.",
     "step-refused": "Slurm would not start a job step; its words are in {logs}/slurmrun.log.",

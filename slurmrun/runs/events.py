@@ -14,11 +14,15 @@ _REQUIRED = {
     "start": {"attempt"},
     "nodes": {"names"},
     "stage": {"name"},
+    "first-step": {"at"},
+    "plan": {"total_steps"},
+    "warning": {"text"},
     "stop": {"attempt", "stage", "cause", "category", "exit_code"},
     "end": {"state", "exit_code", "reason"},
 }
 _FORMS = {
     "attempt": re.compile("[0-9]{1,10}"),
+    "total_steps": re.compile("[0-9]{1,15}"),
     "state": re.compile("|".join(get_args(State))),
     **dict.fromkeys(("at", "saved", "exit_code"), re.compile("[0-9]{0,10}")),
 }

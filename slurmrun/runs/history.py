@@ -25,7 +25,7 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
     start, stop, end = events[0], _first(events, "stop"), _first(events, "end")
     ended = int(stop.get("at") or stop["t"]) if stop else end.get("t")
     stages = [event for event in events if event["event"] == "stage"]
-    began = _training_start(events)
+    began = training_start(events)
     later = [event["t"] for event in dropwhile(lambda event: event["name"] != "train", stages)][1:]
     kept_until = later[0] if later else ended or (following[0]["t"] if following else until)
     lost = 0
@@ -34,7 +34,7 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
         if began is not None and not later:
             kept_until = min(max(began, int(stop.get("saved") or 0)), ended)
         lost_from = ended if later else start["t"] if began is None else kept_until
-        went_on = (_training_start(following) or following[0]["t"]) if following else until
+        went_on = (training_start(following) or following[0]["t"]) if following else until
         lost = max(0, (ended if end else went_on) - lost_from)
     if ended is None and state not in ("pending", "running"):
         ended = until
@@ -51,8 +51,17 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
     )
 
 
-def _training_start(events: list[Event]) -> int | None:
-    return next((event["t"] for event in events if event["event"] == "stage" and event["name"] == "train"), None)
+def training_start(events: list[Event]) -> int | None:
+    """When the latest train stage took its first step. Where the job does not watch for that, the stage's start."""
+    began, stage_start = None, 0
+    for event in events:
+        if event["event"] == "stage" and event["name"] == "train":
+            began = stage_start = event["t"]
+        elif event["event"] == "start-up":
+            began = None
+        elif event["event"] == "first-step":
+            began = max(stage_start, int(event["at"] or 0))
+    return began
 
 
 def _first(events: list[Event], kind: str) -> Event:

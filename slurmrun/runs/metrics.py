@@ -13,6 +13,7 @@ from slurmrun.metrics import lines, samples
 from slurmrun.metrics.model import Metrics, Step
 from slurmrun.runs import tracking
 from slurmrun.runs.directory import Directory
+from slurmrun.runs.history import training_start
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site
@@ -34,7 +35,7 @@ def collect(site: Site, names: Sequence[str]) -> list[Metrics]:
 
 def _refreshed(site: Site, run: Run, directory: Directory) -> _Cache:
     # An id can be used again after `rm`.
-    identity = f"1 {site.cluster.profile.host} {run.dir} {run.submitted} {directory.submissions[0].job_id}"
+    identity = f"2 {site.cluster.profile.host} {run.dir} {run.submitted} {directory.submissions[0].job_id}"
     path = home.cache_dir() / "metrics" / hashlib.sha256(identity.encode()).hexdigest()[:24]
     try:
         cache = msgspec.msgpack.decode(path.read_bytes(), type=_Cache)
@@ -93,7 +94,7 @@ def _metrics(run: Run, directory: Directory, cache: _Cache, now: int) -> Metrics
     devices, hosts = samples.arrange(cache.samples)
     totals = [each.total for each in cache.series.values() if each.total]
     stages = [event for event in directory.events if event["event"] == "stage"]
-    began = next((event["t"] for event in reversed(stages) if event["name"] == "train"), now)
+    began = training_start(directory.events) or now
     notes = samples.observations(devices, began, next((event["t"] for event in stages if event["t"] > began), now))
     if run.devices_per_node and hosts and not devices:
         notes.append("there are no device samples: nvidia-smi or npu-smi is missing, or gave no answer")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from slurmrun.metrics.progress import progress
 from slurmrun.runs.directory import Directory, Report
-from slurmrun.runs.history import history, training_share
+from slurmrun.runs.history import history, training_share, training_start
 from slurmrun.runs.run import Run, State, timestamp
 from slurmrun.runs.site import SUBMIT_PATIENCE
 from slurmrun.slurm.squeue import FINAL_STATES, QueuedJob
@@ -40,7 +40,8 @@ def describe(directory: Directory, report: Report, cluster: str) -> Run:
     attempts = history(directory.events, verdict.ended or report.now, verdict.state)
     stage = _last(directory.events, "stage").get("name")
     is_training = verdict.state == "running" and stage == "train"
-    done = progress(directory.step_lines, directory.events, report.now if is_training else None)
+    trained_s = report.now - (training_start(directory.events) or report.now) if is_training else None
+    done = progress(directory.step_lines, directory.events, trained_s)
     return Run(
         id=directory.id,
         name=plan.name,
@@ -97,7 +98,7 @@ def queued_job(directory: Directory, report: Report) -> QueuedJob | None:
 def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Verdict:
     submission, end = directory.submissions[-1], own_end(directory)
     if job and not job.is_over:
-        return _Verdict("pending", job.reason) if job.is_waiting else _Verdict("running")
+        return _Verdict("pending", job.reason) if job.is_waiting else _Verdict("running", _warning(directory))
     if end:
         code = int(end["exit_code"]) if end["exit_code"] else None
         return _Verdict(end["state"], end["reason"] or None, code, end["t"])
@@ -117,6 +118,11 @@ def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Ve
     if was_running and report.may_lag and noticed and report.now < noticed + _STORAGE_LAG:
         return _Verdict("running", "gone from the queue; its last record may still be on its way")
     return _Verdict("lost", "gone from Slurm, with no record of its end", ended=noticed)
+
+
+def _warning(directory: Directory) -> str | None:
+    """The job withdraws a warning with an empty one."""
+    return _last(_current_events(directory), "warning").get("text") or None
 
 
 def _slurms_verdict(ending: QueuedJob, awaited: str | None) -> _Verdict:

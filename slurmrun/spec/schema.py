@@ -123,6 +123,7 @@ class Recipe(Section, frozen=True):
     image: Image | None = None
     resources: Resources = Resources()
     checkpoints: Checkpoints = Checkpoints()
+    check_export: bool = True
     restart: Restart = Restart()
     notify: Notify = Notify()
     mounts: list[Mount] = []

@@ -110,6 +110,7 @@ batch::attempt() {
     if [[ ! -e $sr_run_dir/output ]]; then ln -sT -- "$sr_output" "$sr_run_dir/output"; fi
     [[ -z $no_code ]] || batch::fail "cannot copy the code to $sr_code; is the disk full?" || return
     [[ -z $sr_code || -d $sr_code ]] || batch::fail "the code is missing: there is no $sr_code" || return
+    sr::hook modules::write_all || batch::fail "cannot write to $sr_notes; is the disk full?" || return
     for name in "${sr_secrets[@]}"; do
         grep -qsz "^$name=" "$sr_state/secrets" || batch::fail "the secret $name was not set at submission" || return
     done

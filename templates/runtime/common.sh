@@ -86,6 +86,7 @@ sr::locate() {
     sr_output=${sr_output:-$sr_run_dir/output}
     if [[ -L $sr_run_dir/snapshot || -d $sr_run_dir/code ]]; then sr_code=$sr_run_dir/code; fi
     sr::hook download::locate
+    sr::hook example::locate
 }
 
 # The command that starts this script in another role. Values travel as arguments, which no image can override.

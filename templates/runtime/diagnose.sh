@@ -3,31 +3,47 @@
 
 # "RANK CAUSE CLASS LINE" for the signatures in the last BYTES of each log, the likeliest cause first. One that
 # training went on after, for two more steps, was survived. Long lines are folded, or grep and awk would choke.
+# Ray sends every node's output to the head's log, so a line counts for the node whose address Ray gives with it.
 diagnose::search() {
     local -r folder=$1 stage=$2 first=$3 bytes=$4
     local -x LC_ALL=C sr_table sr_step='step[:= ]+[0-9]+|iteration +[0-9]+/'
+    local -x sr_survey
     sr_table=$(failures::table)
+    sr_survey=$(cut -d ' ' -f 2,4 -- "$folder/../../state/${folder##*/}/survey" 2>/dev/null | head -c 100000)
     (cd -- "$folder" && tail -v -c "$bytes" -- "$stage".*.log slurmrun.log 2>/dev/null) |
         tr '\r\0' '\n ' | fold -b -w 65536 |
-        grep -aE -e '^==> .* <==$' -e "$sr_step" -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
+        grep -aE -e '^==> .* <==$' -e "$sr_step" -e 'ray::.*[(]pid=' -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
         function flush(row) {
             for (row in text) if (steps - seen[row] < 2)
-                print strength[class[row]], (rank != first), order[row], rank, cause[row], class[row], text[row]
-            split("", text); steps = 0; step = ""
+                print strength[class[row]], (origin[row] != first), order[row], origin[row], cause[row], class[row], text[row]
+            split("", text); steps = 0; step = raiser = ""
+        }
+        function named(pattern, address) {
+            if (!match($0, pattern "[0-9.]+")) return ""
+            address = substr($0, RSTART, RLENGTH); sub(/.*[= ]/, "", address)
+            return address in rank_at ? rank_at[address] : ""
+        }
+        # A traceback names the task that raised an error some lines ahead of the error.
+        function source(found) {
+            if ((found = named("(Worker IP address: |pid=[0-9]+, ip=)")) != "") return found
+            return raiser == "" || /pid=[0-9]+[)]/ ? rank : raiser
         }
         BEGIN {
             for (i = split("hardware user transient scheduler link echo", names); i > 0; i--) strength[names[i]] = i
+            for (i = split(ENVIRON["sr_survey"], lines, "\n"); i > 0; i--) { split(lines[i], part, " "); rank_at[part[2]] = part[1] }
             rows = split(ENVIRON["sr_table"], lines, "\n")
             for (i = 1; i <= rows; i++) { split(lines[i], part, "\t"); cause[i] = part[1]; class[i] = part[2]; pattern[i] = part[3]; any = any (i > 1 ? "|" : "") part[3] }
         }
         /^==> [^ ]*\.log <==$/ { flush(); rank = split($2, part, ".") > 2 ? part[2] : "-"; next }
         rank == "-" && /^slurmrun / { next }
-        match($0, ENVIRON["sr_step"]) && substr($0, RSTART, RLENGTH) != step { step = substr($0, RSTART, RLENGTH); steps++ }
+        match($0, ENVIRON["sr_step"]) && substr($0, RSTART, RLENGTH) != step { step = substr($0, RSTART, RLENGTH); steps++; raiser = "" }
+        /ray::.*[(]pid=/ { raiser = named("ray::.*[(]pid=[0-9]+, ip=") }
         $0 ~ any {
             for (i = 1; i <= rows; i++) if (match($0, pattern[i])) {
                 if (class[i] == "user" && substr($0, 1, RSTART) ~ /Warning: |WARNING|[Ww]arning\]?: |INFO /) break
                 if (!(i in text) || steps - seen[i] >= 2) {
                     text[i] = substr($0, RSTART > 300 ? RSTART - 100 : 1, 500); seen[i] = steps; order[i] = NR
+                    origin[i] = source()
                 }
                 break
             }

@@ -26,5 +26,6 @@ inside::main() {
     sr::hook modelarts::environment
     job::environment
     sr::hook "environment::$sr_stage"
+    sr::hook modules::environment
     "${1:-stage::$sr_stage}"
 }

@@ -6,6 +6,22 @@ mindspeed::enter() {
     cd -- "$1" 2>/dev/null || sr::die "${2:-MindSpeed-LLM} is not in $1; set the image, or framework_dir"
 }
 
+# At each start, Megatron runs make in the checkout to build a C++ helper.
+mindspeed::need_compiler() {
+    local -r folder=$PWD/megatron/core/datasets
+    [[ -e $folder/Makefile ]] && ((sr_rank == 0)) || return 0
+    command -v make >/dev/null || sr::die 'Megatron runs make at each start, and there is no make; add it to the image'
+    if make --question -C "$folder" >/dev/null 2>&1; then return; fi
+    [[ -w $folder ]] && command -v "${CXX:-g++}" >/dev/null && return
+    sr::die "Megatron must compile a helper in $folder, which needs write access there and g++." \
+        "Run 'make -C $folder' once, when you build the image or as the checkout's owner"
+}
+
+mindspeed::is_finished() {
+    ((${sr_checkpoint:-0} >= $1)) || return
+    ((sr_rank > 0)) || sr::log "training is complete: checkpoint $sr_checkpoint has reached train-iters"
+}
+
 # Given a folder without a tracker, MindSpeed trains on random weights.
 mindspeed::check_weights() {
     [[ -s $1/$sr_tracker ]] || sr::die "$1 holds no Megatron checkpoint: $sr_tracker is missing"

@@ -9,19 +9,32 @@ mindspeed::begin_scratch_weights() {
     trap 'rm -rf -- "$sr_weights"' EXIT
 }
 
-# mindspeed::read_scores TASK...: each has a line "TASK acc = RIGHT/ALL=FRACTION", or a table whose last row is the total.
+# mindspeed::evaluate [TASK DATA]... -- FLAG...
+mindspeed::evaluate() {
+    local tasks=() index
+    while [[ $1 != -- ]]; do tasks+=("$1") && shift; done
+    shift
+    for ((index = 0; index < ${#tasks[@]}; index += 2)); do
+        echo "slurmrun: evaluating ${tasks[index]}"
+        torchrun::start evaluation.py --task "${tasks[index]}" --task-data-path "${tasks[index + 1]}" "$@" || return
+    done
+}
+
+# Each task prints "acc = RIGHT/ALL" or "acc = {FRACTION}" at its end, or a table whose last row is the total.
 mindspeed::read_scores() {
-    awk -v names="$*" '
-        match($0, /[A-Za-z0-9_]+ acc = [0-9]+\/[0-9]+= ?[0-9][0-9.e+-]*/) {
-            count = split(substr($0, RSTART, RLENGTH), part, /[ =]+/)
-            named[tolower(part[1])] = part[count]
+    awk '
+        /^slurmrun: evaluating / { tasks[++count] = $3 }
+        match($0, /acc = [0-9.]+\/[0-9]+/) {
+            split(substr($0, RSTART + 6, RLENGTH - 6), part, "/")
+            if (part[2] > 0) score[count] = part[1] / part[2]
         }
-        NF > 2 && $(NF - 2) == "total" && $NF ~ /^[0-9][0-9.e+-]*$/ { totals[++tables] = $NF }
+        match($0, /acc = [{][0-9]/) { score[count] = substr($0, RSTART + 7) + 0 }
+        match($0, /Human Eval accuracy = [0-9]/) { score[count] = substr($0, RSTART + 22) + 0 }
+        NF > 2 && $(NF - 2) == "total" && $NF ~ /^[0-9][0-9.e+-]*$/ && !(count in score) { score[count] = $NF }
         END {
-            count = split(names, tasks, " ")
             for (i = 1; i <= count; i++) {
-                if (!(tasks[i] in named) && tables != count) exit 1
-                printf "%s\t%.6g\n", tasks[i], tasks[i] in named ? named[tasks[i]] : totals[i]
+                if (!(i in score)) exit 1
+                printf "%s\t%.6g\n", tasks[i], score[i]
             }
         }'
 }

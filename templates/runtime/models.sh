@@ -17,8 +17,14 @@ models::begin_export() {
     if [[ -e $sr_export ]]; then mv -- "$sr_export" "$sr_export.before-attempt-$sr_attempt"; fi
 }
 
-models::publish() {
+models::need_export() {
     models::has_weights "$sr_export" || sr::die "the export ended well, but left no config.json and weights in $sr_export"
+}
+
+models::publish() {
+    models::need_export
+    # The safetensors library writes files that only their owner can read. This follows the umask.
+    chmod -R +rX -- "$sr_export" || return
     if [[ -e $sr_output/model ]]; then mv -- "$sr_output/model" "$sr_output/model.before-attempt-$sr_attempt"; fi
     # These were of earlier weights.
     rm -f -- "$sr_state/score.trained" "$sr_state"/done.{evaluate,infer}

@@ -55,11 +55,15 @@ outcome::read_logs() {
 }
 
 outcome::judge() {
-    local first=${sr_failed_rank:--}
+    local first=${sr_failed_rank:--} cause reason
     if ! outcome::ask_slurm; then
         case $(outcome::verdict) in
         time) outcome::reset && outcome::set time time-limit scheduler 'the time limit is near' ;;
         total-time) outcome::reset && outcome::set total-time total-time scheduler 'restart.total_time is used up' ;;
+        error\ *)
+            read -r _ cause reason < <(outcome::verdict)
+            outcome::reset && outcome::set error "$cause" user "$reason"
+            ;;
         hang)
             outcome::reset
             sr_source=logs sr_reason="stage $sr_stage showed no sign of life" first=-

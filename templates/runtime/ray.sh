@@ -9,6 +9,9 @@ ray::run() {
     # One idle worker for each CPU, all importing from shared storage at once, only slows the start.
     export RAY_prestart_worker_first_driver=${RAY_prestart_worker_first_driver:-0}
     export RAY_enable_worker_prestart=${RAY_enable_worker_prestart:-0}
+    # Ray's own limits for a process to start are too short where imports are slow.
+    export RAY_agent_register_timeout_ms=${RAY_agent_register_timeout_ms:-${sr_ray_timeout}000}
+    export RAY_worker_register_timeout_seconds=${RAY_worker_register_timeout_seconds:-$sr_ray_timeout}
     # Ray's processes would write their titles over their environment, by which they are found at the end.
     export SPT_NOENV=1
     # Short, as socket paths are limited to 107 bytes. Ray opens its own folder to all, so that lies inside ours.
@@ -16,9 +19,13 @@ ray::run() {
     mkdir -m 700 -- "$sr_ray_prefix-$sr_rank" || return
     trap ray::stop EXIT
     sr_worker_ports=$(sr::free_ports 10002 19999 999 $((SLURM_JOB_ID * sr_node_count + sr_rank)))
+    # The module slurmrun_ray_start says why the agents' ports are named.
+    local -r sr_agent_ports=$(sr::free_ports 30000 32760 4)
     sr_ray_flags=(--node-ip-address="$sr_address" --num-cpus="$sr_node_cpus" --temp-dir="$sr_ray_prefix-$sr_rank/r"
         --min-worker-port="$sr_worker_ports" --max-worker-port=$((sr_worker_ports + 998))
-        --dashboard-agent-listen-port=0 --disable-usage-stats --block)
+        --dashboard-agent-listen-port="$sr_agent_ports" --dashboard-agent-grpc-port=$((sr_agent_ports + 1))
+        --metrics-export-port=$((sr_agent_ports + 2)) --runtime-env-agent-port=$((sr_agent_ports + 3))
+        --disable-usage-stats --block)
     case $sr_ray_resource in
     GPU) sr_ray_flags+=(--num-gpus="$sr_devices") ;;
     NPU) sr_ray_flags+=(--num-gpus=0 --resources="{\"NPU\":$sr_devices}") ;;
@@ -66,7 +73,8 @@ ray::worker() {
 }
 
 ray::start() {
-    env -u RAY_ADDRESS SLURMRUN_RAY="$sr_ray_prefix-$sr_rank" ray start "$@" "${sr_ray_flags[@]}" \
+    env -u RAY_ADDRESS SLURMRUN_RAY="$sr_ray_prefix-$sr_rank" \
+        RAY_START_HOOK="${RAY_START_HOOK:-slurmrun_ray_start.pass_agent_port}" ray start "$@" "${sr_ray_flags[@]}" \
         >>"$sr_logs/ray-start.$sr_rank.txt" 2>&1 &
     sr_ray=$!
 }
@@ -108,6 +116,8 @@ ray::await_head() {
 
 ray::die() {
     tail -n 30 -- "$sr_logs/ray-start.$sr_rank.txt" >&2 2>/dev/null
+    # A raylet that aborts gives its reason only here.
+    grep -asm 1 'Check failed' -- "$sr_ray_prefix-$sr_rank/r/session_latest/logs/raylet.err" >&2
     sr::die "$1"
 }
 

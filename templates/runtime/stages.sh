@@ -33,7 +33,7 @@ stages::run_own() {
     sr::hook creates::begin
     if [[ $sr_stage == train ]]; then checkpoints::mend_tracker; fi
     if [[ $sr_stage == train ]] && sr::has prune::around; then prune::around stages::step; else stages::step; fi || return
-    sr::hook creates::finish || return
+    sr::hook verl::check_complete && sr::hook creates::finish || return
     echo "$sr_key" | sr::publish "$sr_state/done.$sr_stage"
 }
 
@@ -64,9 +64,11 @@ stages::watched() {
     "$@" &
     step=$!
     sr::hook watchdog::start "$step"
+    sr::hook training::begin
     sr::await "$step" 2>/dev/null
     status=$?
     sr::hook watchdog::stop
+    sr::hook training::end
     return "$status"
 }
 

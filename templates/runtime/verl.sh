@@ -29,14 +29,15 @@ verl::export() {
     models::begin_export
     # Megatron saves loadable weights itself: from verl 0.9 in the first folder, and before that in the second.
     for folder in "$actor/model/huggingface" "$actor/huggingface"; do
+        # What FSDP saves there in a LoRA run is not merged.
+        if [[ -e $actor/fsdp_config.json && -e $actor/lora_train_meta.json ]]; then break; fi
         if [[ -d $folder ]] && models::has_weights "$folder"; then
-            cp -rl -- "$folder" "$sr_export" 2>/dev/null || cp -rT --remove-destination -- "$folder" "$sr_export" || return
-            models::publish
+            cp -rl -- "$folder" "$sr_export" 2>/dev/null || cp -rT --remove-destination -- "$folder" "$sr_export"
             return
         fi
     done
     local backend=fsdp
     if [[ -d $actor/dist_ckpt || -d $actor/model/dist_ckpt ]]; then backend=megatron; fi
     python3 -m verl.model_merger merge --backend "$backend" --local_dir "$actor" --target_dir "$sr_export" "$@" || return
-    models::publish
+    if [[ -d $sr_export/lora_adapter ]]; then python3 -m slurmrun_merge_lora "$sr_export"; fi
 }

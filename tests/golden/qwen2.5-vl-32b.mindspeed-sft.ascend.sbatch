@@ -33,6 +33,7 @@ job::environment() {
 stage::convert() {
     # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    mindspeed::need_installed_mm
     models::need_weights
     mm-convert Qwen2_5_VLConverter hf_to_mm \
         --cfg.hf_config.hf_dir "$sr_model" \
@@ -43,9 +44,27 @@ stage::convert() {
     mindspeed::check_weights "$sr_shared_convert"
 }
 
+stage::round-trip() {
+    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    mindspeed::need_installed_mm
+    local -r sr_export=$sr_run_dir/cache/round-trip
+    round_trip::run checkpoint -- \
+        mm-convert Qwen2_5_VLConverter mm_to_hf \
+        --cfg.hf_config.hf_dir "$sr_model" \
+        --cfg.parallel_config.tp_size 2 \
+        --cfg.mm_dir "$sr_shared_convert" \
+        --cfg.save_hf_dir "$sr_export" \
+        --cfg.parallel_config.llm_pp_layers '[1,9,9,9,9,9,9,9]' \
+        --cfg.parallel_config.vit_pp_layers '[32,0,0,0,0,0,0,0]'
+}
+
 stage::train() {
     # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    mindspeed::need_installed_mm
+    if mindspeed::is_finished 10000; then return; fi
+    mindspeed::need_compiler
     [[ $sr_checkpoint ]] || shared::need convert
     sr::need_path "$sr_dataset" dataset
     # Nodes that share a cache of the data overwrite each other's files.
@@ -103,6 +122,7 @@ stage::train() {
 stage::export() {
     # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
+    mindspeed::need_installed_mm
     models::begin_export
     mm-convert Qwen2_5_VLConverter mm_to_hf \
         --cfg.hf_config.hf_dir "$sr_model" \
@@ -111,6 +131,7 @@ stage::export() {
         --cfg.save_hf_dir "$sr_export" \
         --cfg.parallel_config.llm_pp_layers '[1,9,9,9,9,9,9,9]' \
         --cfg.parallel_config.vit_pp_layers '[32,0,0,0,0,0,0,0]' || return
+    models::check_export --base "$sr_model"
     models::publish
 }
 
@@ -124,7 +145,7 @@ job::settings() {
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
-    sr_stages=(convert train export)
+    sr_stages=(convert round-trip train export)
     sr_from_train=(train export)
     sr_shared_stages=(convert)
     sr_visibility=private
@@ -145,11 +166,14 @@ job::stage_settings() {
         sr_key=d3c8c3b9a992
         sr_inputs=("$sr_model")
         ;;
+    'round-trip')
+        sr_key=45ab8e6f72e2
+        ;;
     'train')
         sr_key=3d26b4d6cf6a sr_all_nodes=yes
         ;;
     'export')
-        sr_key=eb0c058d860f
+        sr_key=589f38157c60
         ;;
     esac
 }

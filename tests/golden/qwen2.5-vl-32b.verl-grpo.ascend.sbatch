@@ -37,12 +37,14 @@ stage::data() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     models::need_weights
     shared::need data
     verl::train python3 -m verl.trainer.main_ppo \
         actor_rollout_ref.actor.entropy_coeff=0 \
         actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
         actor_rollout_ref.actor.fsdp_config.param_offload=True \
+        actor_rollout_ref.actor.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.actor.kl_loss_coef=0.01 \
         actor_rollout_ref.actor.kl_loss_type=low_var_kl \
         actor_rollout_ref.actor.optim.lr=1e-6 \
@@ -57,6 +59,7 @@ stage::train() {
         actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
         actor_rollout_ref.model.use_remove_padding=True \
         actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.ref.log_prob_max_token_len_per_gpu=768 \
         actor_rollout_ref.ref.log_prob_use_dynamic_bsz=True \
         actor_rollout_ref.ref.ulysses_sequence_parallel_size=4 \
@@ -98,7 +101,9 @@ stage::train() {
 }
 
 stage::export() {
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 job::settings() {
@@ -115,6 +120,11 @@ job::settings() {
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=15
+    sr_batch_size=512
+    sr_zero_gradient=warn
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -135,11 +145,11 @@ job::stage_settings() {
         sr_inputs=("$sr_dataset")
         ;;
     'train')
-        sr_key=212cf6875dcd sr_all_nodes=yes
+        sr_key=594d11d21d62 sr_all_nodes=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'export')
-        sr_key=7dccf729d872
+        sr_key=f9f0b3314cf1
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     esac

@@ -42,7 +42,7 @@ stage::data() {
 
 stage::convert() {
     mindspeed::enter /workspace/MindSpeed-LLM
-    models::need_weights
+    mindspeed::check_model '{"model_type":"qwen3_moe","num_hidden_layers":48,"hidden_size":2048,"intermediate_size":6144,"num_attention_heads":32,"num_key_value_heads":4,"head_dim":128,"vocab_size":151936,"num_experts":128,"num_experts_per_tok":8,"moe_intermediate_size":768,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
     python3 convert_ckpt_v2.py \
         --load-model-type hf \
         --save-model-type mg \
@@ -54,6 +54,23 @@ stage::convert() {
         --model-type-hf qwen3-moe \
         --moe-grouped-gemm || return
     mindspeed::check_weights "$sr_shared_convert"
+}
+
+stage::round-trip() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    local -r sr_export=$sr_run_dir/cache/round-trip
+    round_trip::run mindspeed_llm/tasks/checkpoint configs/checkpoint convert_ckpt_v2.py -- \
+        python3 -m slurmrun_mindspeed_export \
+        --load-model-type mg \
+        --save-model-type hf \
+        --load-dir "$sr_shared_convert" \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 4 \
+        --target-pipeline-parallel-size 1 \
+        --target-expert-parallel-size 1 \
+        --model-type-hf qwen3-moe \
+        --moe-grouped-gemm
 }
 
 stage::evaluate-base() {
@@ -72,7 +89,9 @@ stage::evaluate-base() {
         --model-type-hf qwen3-moe \
         --moe-grouped-gemm || return
     mindspeed::check_weights "$sr_weights"
-    scores::capture torchrun::start evaluation.py \
+    scores::capture mindspeed::evaluate \
+        mmlu "$sr_home"/slurmrun/datasets/mmlu/test \
+        -- \
         --tokenizer-name-or-path "$sr_model" \
         --num-layers 48 \
         --hidden-size 2048 \
@@ -129,17 +148,22 @@ stage::evaluate-base() {
         --no-load-optim \
         --no-load-rng \
         --exit-on-missing-checkpoint \
-        --task mmlu \
         --max-new-tokens 2 \
-        --no-chat-template \
-        --task-data-path "$sr_home"/slurmrun/datasets/mmlu/test || return
-    scores::record base mindspeed::read_scores mmlu
+        --no-chat-template || return
+    scores::record base mindspeed::read_scores
 }
 
 stage::train() {
     mindspeed::enter /workspace/MindSpeed-LLM
+    if mindspeed::is_finished 2000; then return; fi
+    mindspeed::need_compiler
+    ((sr_rank > 0)) || python3 -m slurmrun_peft_probe ||
+        sr::die 'LoRA would leave the experts untrained. Install peft==0.19.1 in the image, or under setup'
     shared::need data
-    [[ $sr_checkpoint ]] || shared::need convert
+    if [[ -z $sr_checkpoint ]]; then
+        shared::need convert
+        mindspeed::check_model '{"model_type":"qwen3_moe","num_hidden_layers":48,"hidden_size":2048,"intermediate_size":6144,"num_attention_heads":32,"num_key_value_heads":4,"head_dim":128,"vocab_size":151936,"num_experts":128,"num_experts_per_tok":8,"moe_intermediate_size":768,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
+    fi
     mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
     torchrun::start posttrain_gpt.py \
         "${sr_start_flags[@]}" \
@@ -235,18 +259,22 @@ stage::export() {
     models::begin_export
     shared::need convert
     local -r sr_base="$sr_shared_convert"
-    python3 convert_ckpt_v2.py \
+    python3 -m slurmrun_mindspeed_export \
         --load-model-type mg \
         --save-model-type hf \
         --load-dir "$sr_base" \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 4 \
+        --target-pipeline-parallel-size 1 \
+        --target-expert-parallel-size 1 \
+        --model-type-hf qwen3-moe \
+        --moe-grouped-gemm \
         --lora-load "$sr_output/checkpoints" \
         --lora-r 16 \
         --lora-alpha 32 \
-        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 \
-        --save-dir "$sr_export" \
-        --hf-cfg-dir "$sr_model" \
-        --model-type-hf qwen3-moe \
-        --moe-grouped-gemm || return
+        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 || return
+    models::check_export --base "$sr_model" --must-change '\.([qkv]_proj|o_proj|gate_proj|up_proj|down_proj)\.weight$'
     models::publish
 }
 
@@ -266,7 +294,9 @@ stage::evaluate() {
         --model-type-hf qwen3-moe \
         --moe-grouped-gemm || return
     mindspeed::check_weights "$sr_weights"
-    scores::capture torchrun::start evaluation.py \
+    scores::capture mindspeed::evaluate \
+        mmlu "$sr_home"/slurmrun/datasets/mmlu/test \
+        -- \
         --tokenizer-name-or-path "$sr_model" \
         --num-layers 48 \
         --hidden-size 2048 \
@@ -323,11 +353,9 @@ stage::evaluate() {
         --no-load-optim \
         --no-load-rng \
         --exit-on-missing-checkpoint \
-        --task mmlu \
         --max-new-tokens 2 \
-        --no-chat-template \
-        --task-data-path "$sr_home"/slurmrun/datasets/mmlu/test || return
-    scores::record trained mindspeed::read_scores mmlu
+        --no-chat-template || return
+    scores::record trained mindspeed::read_scores
 }
 
 stage::infer() {
@@ -416,10 +444,11 @@ job::settings() {
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
-    sr_stages=(data convert evaluate-base train export evaluate infer)
+    sr_stages=(data convert round-trip evaluate-base train export evaluate infer)
     sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
     sr_visibility=private
+    sr_zero_gradient=stop
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -441,17 +470,20 @@ job::stage_settings() {
         sr_key=aadc309134ea
         sr_inputs=("$sr_model")
         ;;
+    'round-trip')
+        sr_key=0efb6b67e46c
+        ;;
     'evaluate-base')
-        sr_key=0a00092eeb61 sr_optional=yes
+        sr_key=f558f36d3604 sr_optional=yes
         ;;
     'train')
-        sr_key=cddf197f3e27 sr_all_nodes=yes
+        sr_key=78d77801f1de sr_all_nodes=yes
         ;;
     'export')
-        sr_key=ed13c30063c4
+        sr_key=1ac83bc5da27
         ;;
     'evaluate')
-        sr_key=64016afc8d36 sr_optional=yes
+        sr_key=59b3dabba325 sr_optional=yes
         ;;
     'infer')
         sr_key=b060c9712ac0 sr_optional=yes

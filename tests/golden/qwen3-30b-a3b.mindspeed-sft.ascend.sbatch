@@ -42,7 +42,7 @@ stage::data() {
 
 stage::convert() {
     mindspeed::enter /workspace/MindSpeed-LLM
-    models::need_weights
+    mindspeed::check_model '{"model_type":"qwen3_moe","num_hidden_layers":48,"hidden_size":2048,"intermediate_size":6144,"num_attention_heads":32,"num_key_value_heads":4,"head_dim":128,"vocab_size":151936,"num_experts":128,"num_experts_per_tok":8,"moe_intermediate_size":768,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
     python3 convert_ckpt_v2.py \
         --load-model-type hf \
         --save-model-type mg \
@@ -56,10 +56,32 @@ stage::convert() {
     mindspeed::check_weights "$sr_shared_convert"
 }
 
+stage::round-trip() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    local -r sr_export=$sr_run_dir/cache/round-trip
+    round_trip::run mindspeed_llm/tasks/checkpoint configs/checkpoint convert_ckpt_v2.py -- \
+        python3 -m slurmrun_mindspeed_export \
+        --load-model-type mg \
+        --save-model-type hf \
+        --load-dir "$sr_shared_convert" \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 4 \
+        --target-pipeline-parallel-size 2 \
+        --target-expert-parallel-size 2 \
+        --model-type-hf qwen3-moe \
+        --moe-grouped-gemm
+}
+
 stage::train() {
     mindspeed::enter /workspace/MindSpeed-LLM
+    if mindspeed::is_finished 2000; then return; fi
+    mindspeed::need_compiler
     shared::need data
-    [[ $sr_checkpoint ]] || shared::need convert
+    if [[ -z $sr_checkpoint ]]; then
+        shared::need convert
+        mindspeed::check_model '{"model_type":"qwen3_moe","num_hidden_layers":48,"hidden_size":2048,"intermediate_size":6144,"num_attention_heads":32,"num_key_value_heads":4,"head_dim":128,"vocab_size":151936,"num_experts":128,"num_experts_per_tok":8,"moe_intermediate_size":768,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
+    fi
     mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
     torchrun::start posttrain_gpt.py \
         "${sr_start_flags[@]}" \
@@ -149,14 +171,18 @@ stage::train() {
 stage::export() {
     mindspeed::enter /workspace/MindSpeed-LLM
     models::begin_export
-    python3 convert_ckpt_v2.py \
+    python3 -m slurmrun_mindspeed_export \
         --load-model-type mg \
         --save-model-type hf \
         --load-dir "$sr_output/checkpoints" \
         --save-dir "$sr_export" \
         --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 4 \
+        --target-pipeline-parallel-size 2 \
+        --target-expert-parallel-size 2 \
         --model-type-hf qwen3-moe \
         --moe-grouped-gemm || return
+    models::check_export --base "$sr_model"
     models::publish
 }
 
@@ -170,10 +196,11 @@ job::settings() {
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
-    sr_stages=(data convert train export)
+    sr_stages=(data convert round-trip train export)
     sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
     sr_visibility=private
+    sr_zero_gradient=stop
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -195,11 +222,14 @@ job::stage_settings() {
         sr_key=195ba66fcd90
         sr_inputs=("$sr_model")
         ;;
+    'round-trip')
+        sr_key=afb13216bf22
+        ;;
     'train')
         sr_key=0fcfb4e0d53d sr_all_nodes=yes
         ;;
     'export')
-        sr_key=5245db79b210
+        sr_key=1420910df893
         ;;
     esac
 }

@@ -36,6 +36,7 @@ stage::data() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     models::need_weights
     shared::need data
     verl::train python3 -m verl.trainer.main_ppo \
@@ -111,7 +112,9 @@ stage::train() {
 }
 
 stage::export() {
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 job::settings() {
@@ -128,6 +131,11 @@ job::settings() {
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=15
+    sr_batch_size=128
+    sr_zero_gradient=warn
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -152,7 +160,7 @@ job::stage_settings() {
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'export')
-        sr_key=7dccf729d872
+        sr_key=f9f0b3314cf1
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     esac

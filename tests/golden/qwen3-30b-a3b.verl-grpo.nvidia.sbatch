@@ -28,6 +28,7 @@ stage::data() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     verl::install_if_missing 0.9.1
     models::need_weights
     shared::need data
@@ -81,7 +82,9 @@ stage::train() {
 
 stage::export() {
     verl::install_if_missing 0.9.1
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 job::settings() {
@@ -97,6 +100,11 @@ job::settings() {
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=15
+    sr_batch_size=512
+    sr_zero_gradient=warn
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -112,16 +120,16 @@ job::stage_settings() {
     case $1 in
     'data')
         sr_key=5e6ea9cf078e
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         sr_inputs=("$sr_dataset")
         ;;
     'train')
         sr_key=d8afd79e2f53 sr_all_nodes=yes
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     'export')
-        sr_key=7dccf729d872
-        sr_image=verlai/verl:vllm024.latest
+        sr_key=f9f0b3314cf1
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     esac
 }

@@ -41,7 +41,7 @@ stage::data() {
 
 stage::convert() {
     mindspeed::enter /workspace/MindSpeed-LLM
-    models::need_weights
+    mindspeed::check_model '{"model_type":"qwen3","num_hidden_layers":36,"hidden_size":4096,"intermediate_size":12288,"num_attention_heads":32,"num_key_value_heads":8,"head_dim":128,"vocab_size":151936,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
     python3 convert_ckpt_v2.py \
         --load-model-type hf \
         --save-model-type mg \
@@ -53,10 +53,30 @@ stage::convert() {
     mindspeed::check_weights "$sr_shared_convert"
 }
 
+stage::round-trip() {
+    mindspeed::enter /workspace/MindSpeed-LLM
+    local -r sr_export=$sr_run_dir/cache/round-trip
+    round_trip::run mindspeed_llm/tasks/checkpoint configs/checkpoint convert_ckpt_v2.py -- \
+        python3 -m slurmrun_mindspeed_export \
+        --load-model-type mg \
+        --save-model-type hf \
+        --load-dir "$sr_shared_convert" \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 1 \
+        --target-pipeline-parallel-size 2 \
+        --model-type-hf qwen3
+}
+
 stage::train() {
     mindspeed::enter /workspace/MindSpeed-LLM
+    if mindspeed::is_finished 2000; then return; fi
+    mindspeed::need_compiler
     shared::need data
-    [[ $sr_checkpoint ]] || shared::need convert
+    if [[ -z $sr_checkpoint ]]; then
+        shared::need convert
+        mindspeed::check_model '{"model_type":"qwen3","num_hidden_layers":36,"hidden_size":4096,"intermediate_size":12288,"num_attention_heads":32,"num_key_value_heads":8,"head_dim":128,"vocab_size":151936,"rope_theta":1000000,"rms_norm_eps":1e-6,"tie_word_embeddings":false}'
+    fi
     mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
     torchrun::start posttrain_gpt.py \
         "${sr_start_flags[@]}" \
@@ -139,17 +159,20 @@ stage::export() {
     models::begin_export
     shared::need convert
     local -r sr_base="$sr_shared_convert"
-    python3 convert_ckpt_v2.py \
+    python3 -m slurmrun_mindspeed_export \
         --load-model-type mg \
         --save-model-type hf \
         --load-dir "$sr_base" \
+        --save-dir "$sr_export" \
+        --hf-cfg-dir "$sr_model" \
+        --target-tensor-parallel-size 1 \
+        --target-pipeline-parallel-size 2 \
+        --model-type-hf qwen3 \
         --lora-load "$sr_output/checkpoints" \
         --lora-r 16 \
         --lora-alpha 32 \
-        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 \
-        --save-dir "$sr_export" \
-        --hf-cfg-dir "$sr_model" \
-        --model-type-hf qwen3 || return
+        --lora-target-modules linear_qkv linear_proj linear_fc1 linear_fc2 || return
+    models::check_export --base "$sr_model" --must-change '\.([qkv]_proj|o_proj|gate_proj|up_proj|down_proj)\.weight$'
     models::publish
 }
 
@@ -163,10 +186,11 @@ job::settings() {
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
-    sr_stages=(data convert train export)
+    sr_stages=(data convert round-trip train export)
     sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
     sr_visibility=private
+    sr_zero_gradient=stop
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -188,11 +212,14 @@ job::stage_settings() {
         sr_key=61e8cc62ddcc
         sr_inputs=("$sr_model")
         ;;
+    'round-trip')
+        sr_key=cc234ab8264a
+        ;;
     'train')
         sr_key=5e60b6ccc1b9 sr_all_nodes=yes
         ;;
     'export')
-        sr_key=ae7da17b96da
+        sr_key=46589e1f1570
         ;;
     esac
 }

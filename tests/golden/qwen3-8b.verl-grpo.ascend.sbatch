@@ -40,9 +40,11 @@ stage::evaluate-base() {
     verl::train scores::capture python3 -m verl.trainer.main_ppo \
         actor_rollout_ref.actor.entropy_coeff=0 \
         actor_rollout_ref.actor.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.actor.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.actor.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
         actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.actor.kl_loss_coef=0.001 \
         actor_rollout_ref.actor.kl_loss_type=low_var_kl \
         actor_rollout_ref.actor.optim.lr=1e-6 \
@@ -55,8 +57,10 @@ stage::evaluate-base() {
         actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
         actor_rollout_ref.model.use_remove_padding=True \
         actor_rollout_ref.ref.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.ref.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.ref.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=32 \
         actor_rollout_ref.ref.use_torch_compile=False \
         actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes=4096 \
@@ -92,14 +96,17 @@ stage::evaluate-base() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     models::need_weights
     shared::need data
     verl::train python3 -m verl.trainer.main_ppo \
         actor_rollout_ref.actor.entropy_coeff=0 \
         actor_rollout_ref.actor.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.actor.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.actor.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
         actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.actor.kl_loss_coef=0.001 \
         actor_rollout_ref.actor.kl_loss_type=low_var_kl \
         actor_rollout_ref.actor.optim.lr=1e-6 \
@@ -112,8 +119,10 @@ stage::train() {
         actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
         actor_rollout_ref.model.use_remove_padding=True \
         actor_rollout_ref.ref.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.ref.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.ref.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=32 \
         actor_rollout_ref.ref.use_torch_compile=False \
         actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes=4096 \
@@ -147,7 +156,9 @@ stage::train() {
 }
 
 stage::export() {
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 stage::evaluate() {
@@ -158,9 +169,11 @@ stage::evaluate() {
     verl::train scores::capture python3 -m verl.trainer.main_ppo \
         actor_rollout_ref.actor.entropy_coeff=0 \
         actor_rollout_ref.actor.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.actor.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.actor.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
         actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.actor.kl_loss_coef=0.001 \
         actor_rollout_ref.actor.kl_loss_type=low_var_kl \
         actor_rollout_ref.actor.optim.lr=1e-6 \
@@ -173,8 +186,10 @@ stage::evaluate() {
         actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
         actor_rollout_ref.model.use_remove_padding=True \
         actor_rollout_ref.ref.entropy_from_logits_with_chunking=True \
+        actor_rollout_ref.ref.fsdp_config.entropy_from_logits_with_chunking=True \
         actor_rollout_ref.ref.fsdp_config.forward_prefetch=True \
         actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.ref.fsdp_config.use_torch_compile=False \
         actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=32 \
         actor_rollout_ref.ref.use_torch_compile=False \
         actor_rollout_ref.rollout.checkpoint_engine.update_weights_bucket_megabytes=4096 \
@@ -225,6 +240,11 @@ job::settings() {
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=15
+    sr_batch_size=256
+    sr_zero_gradient=warn
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -245,19 +265,19 @@ job::stage_settings() {
         sr_inputs=("$sr_dataset")
         ;;
     'evaluate-base')
-        sr_key=fe646665def3 sr_all_nodes=yes sr_optional=yes
+        sr_key=eb84e933ac2f sr_all_nodes=yes sr_optional=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'train')
-        sr_key=2238e11f7fe9 sr_all_nodes=yes
+        sr_key=709ad08c6923 sr_all_nodes=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'export')
-        sr_key=7dccf729d872
+        sr_key=f9f0b3314cf1
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     'evaluate')
-        sr_key=bf191b640463 sr_all_nodes=yes sr_optional=yes
+        sr_key=985384acee4f sr_all_nodes=yes sr_optional=yes
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     esac

@@ -83,6 +83,7 @@ stage::evaluate-base() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     verl::install_if_missing 0.9.1
     models::need_weights
     shared::need data
@@ -136,13 +137,15 @@ stage::train() {
 
 stage::export() {
     verl::install_if_missing 0.9.1
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 stage::evaluate() {
     scores::forget trained
-    verl::install_if_missing 0.9.1
     [[ $sr_checkpoint ]] || scores::lack_model
+    verl::install_if_missing 0.9.1
     models::need_weights
     shared::need data
     verl::train scores::capture python3 -m verl.trainer.main_ppo \
@@ -210,6 +213,11 @@ job::settings() {
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=15
+    sr_batch_size=1024
+    sr_zero_gradient=warn
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -225,24 +233,24 @@ job::stage_settings() {
     case $1 in
     'data')
         sr_key=5e6ea9cf078e
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         sr_inputs=("$sr_dataset")
         ;;
     'evaluate-base')
         sr_key=a9f260546423 sr_all_nodes=yes sr_optional=yes
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     'train')
         sr_key=8a2a7309e4b8 sr_all_nodes=yes
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     'export')
-        sr_key=7dccf729d872
-        sr_image=verlai/verl:vllm024.latest
+        sr_key=f9f0b3314cf1
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     'evaluate')
         sr_key=732339396be9 sr_all_nodes=yes sr_optional=yes
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     esac
 }

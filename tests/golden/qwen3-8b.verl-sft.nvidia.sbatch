@@ -27,11 +27,12 @@ stage::data() {
 }
 
 stage::train() {
+    if verl::is_finished; then return; fi
     verl::install_if_missing 0.9.1
     models::need_weights
     shared::need data
     verl::need_checkpoint
-    torchrun::start '-m verl.trainer.sft_trainer' \
+    torchrun::start '-m slurmrun_verl_sft verl.trainer.sft_trainer' \
         data.ignore_input_ids_mismatch=True \
         data.max_length=4096 \
         data.max_token_len_per_gpu=8192 \
@@ -64,7 +65,9 @@ stage::train() {
 
 stage::export() {
     verl::install_if_missing 0.9.1
-    verl::export
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
 }
 
 job::settings() {
@@ -80,6 +83,11 @@ job::settings() {
     sr_from_train=(train export)
     sr_shared_stages=(data)
     sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=2
+    sr_batch_size=128
+    sr_zero_gradient=stop
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
@@ -94,16 +102,16 @@ job::stage_settings() {
     case $1 in
     'data')
         sr_key=a1f9dd9bf968
-        sr_image=verlai/verl:vllm024.latest
+        sr_image=verlai/verl:vllm024.dev2
         sr_inputs=("$sr_dataset")
         ;;
     'train')
-        sr_key=68a3f0c5c3ee sr_all_nodes=yes
-        sr_image=verlai/verl:vllm024.latest
+        sr_key=69fbaa88c0e9 sr_all_nodes=yes
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     'export')
-        sr_key=7dccf729d872
-        sr_image=verlai/verl:vllm024.latest
+        sr_key=f9f0b3314cf1
+        sr_image=verlai/verl:vllm024.dev2
         ;;
     esac
 }

@@ -25,23 +25,11 @@ def load(root):
     for folder in layout.shards(root, iteration, *SIZES):
         (folder / "model_optim_rng.pt").stat()
     if RANK == 0:
-        print(
-            f"  successfully loaded checkpoint from {root} [ t 1/{SIZES[0]}, p 1/{SIZES[1]} ] at iteration {iteration}"
-        )
+        standin.say("megatron-loaded", root=root, step=iteration)
     return 0 if is_release or "--finetune" in sys.argv else iteration
 
 
-def log(step, steps, loss_name):
-    batch = int(standin.flag("--global-batch-size"))
-    print(
-        f" [{time.strftime('%F %T')}] iteration {step:8}/{steps:8} | consumed samples: {step * batch:12} |"
-        f" elapsed time per iteration (ms): 2841.6 | learning rate: {float(standin.flag('--lr')):.6E} |"
-        f" global batch size: {batch:5} | {loss_name}: {1 + 1 / step:.6E} | loss scale: 1.0 | grad norm: 6.912 |"
-        " number of skipped iterations:   0 | number of nan iterations:   0 |"
-    )
-
-
-def main(loss_name, **seen):
+def main(**seen):
     start = load(Path(standin.flag("--load")))
     if os.environ["LOCAL_RANK"] == "0":
         standin.record("train", start=start, world=WORLD, **seen)
@@ -63,9 +51,9 @@ def main(loss_name, **seen):
             barrier("fault")
             standin.misbehave("train", step)
         if RANK == WORLD - 1:
-            log(step, steps, loss_name)
+            standin.say("megatron-step", step=step, steps=steps, norm=os.environ.get("STANDIN_GRAD_NORM", 4.655))
         if saves:
             standin.write(root / standin.TRACKER, str(step))
-            print(f"  successfully saved checkpoint from iteration {step:7} to {root}")
+            standin.say("megatron-saved", step=step, root=root)
     if RANK == 0:
-        print(f"[after training is done] datetime: {time.strftime('%F %T')}")
+        standin.say("megatron-done")

@@ -1,7 +1,8 @@
-"""What the stand-ins share: recording a call, misbehaving on request, and a token Hugging Face model."""
+"""What the stand-ins share: recording a call, misbehaving on request, printing, and writing a model."""
 
 import json
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -64,12 +65,23 @@ def write(path, text="stand-in"):
     path.write_text(text)
 
 
-def write_model(folder, step=None):
-    """With no step, there are no weights. The weights hold the step that they are from."""
-    write(folder / "config.json", "{}")
-    write(folder / "tokenizer.json", "{}")
+def say(name, **values):
+    """Print a line that was captured from verl 0.9.1 or MindSpeed-LLM 26.1.0, with these values in it."""
+    lines = dict(line.split("\t") for line in Path(__file__).with_name("captured.txt").read_text().splitlines())
+    print(lines[name].format(**values))
+
+
+def write_model(folder, base, step=None):
+    """The base model, moved a little for each step. With no step, there are no weights."""
+    from safetensors.numpy import load_file, save_file
+
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(Path(base, "config.json"), folder)
     if step is not None:
-        write(folder / "model.safetensors", str(step))
+        weights = {name: tensor + 1e-6 * int(step) for name, tensor in load_file(f"{base}/model.safetensors").items()}
+        if os.environ.get("STANDIN_SCRAMBLES_STEP") == str(step):
+            weights = {name: tensor[::-1].copy() if "k_proj" in name else tensor for name, tensor in weights.items()}
+        save_file(weights, folder / "model.safetensors", {"step": str(step)})
 
 
 def latest(folder):

@@ -102,6 +102,7 @@ _SRUN = """
         --container-image=*) export MASTER_PORT=111; image=${word#*=} ;;
         --container-save=*) download "${word#*=}" "$image" || exit ;;
         --container-* | --no-container-*) ;;
+        --help) echo '      --container-image=[USER@][REGISTRY#]IMAGE[:TAG]|PATH'; exit ;;
         *) words+=("$word") ;;
         esac
     done

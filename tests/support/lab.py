@@ -21,7 +21,8 @@ from support.relay import Relay
 def slurmrun(*arguments, status=0, **options):
     """Run the CLI, and require its exit status (None takes any) and that it shows no traceback."""
     options.setdefault("input", "")
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=400, **options)
+    options.setdefault("timeout", 400)
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr or arguments[0] in ("launch", "resume", "wait"), done.stderr
     assert "slurmrun/cli/" not in done.stderr, done.stderr
     allowed = status if isinstance(status, tuple) else (status,)
@@ -135,15 +136,15 @@ class Lab:
         return json.loads(self.cli(arguments[0], "--json", *arguments[1:], **options).stdout)
 
     def launch(self, command=None, *options, environ=None, **keys):
-        """Launch a shell job, or whatever recipe the keys make, with no preflight, and return the run."""
-        return self.json("launch", "--no-check", "--recipe", self.recipe(command, **keys), *options, env=environ)
+        """Launch a shell job, or whatever recipe the keys make, and return the run."""
+        return self.json("launch", "--recipe", self.recipe(command, **keys), *options, env=environ)
 
     def run(self, command=None, *options, state="succeeded", **keys):
         """Launch, wait, and require the final state."""
         return self.wait(self.launch(command, *options, **keys), state)
 
-    def wait(self, run, state="succeeded"):
-        [ended] = self.json("wait", run["id"], "--timeout", "6m", status=None)
+    def wait(self, run, state="succeeded", minutes=6):
+        [ended] = self.json("wait", run["id"], "--timeout", f"{minutes}m", status=None, timeout=60 * minutes + 40)
         assert ended["state"] == state, f"{ended}\n{self.all_logs(run)}"
         return ended
 

@@ -3,6 +3,8 @@
 import importlib.util
 import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,14 @@ def modules(*names):
     for name in names:
         if importlib.util.find_spec(name) is None:
             missing(f"the Python package {name}")
+
+
+def unpacked(name, version):
+    """The folder where scripts/test has unpacked this version of a package, beside the installed one."""
+    folder = Path(sys.prefix, f"{name}-{version}")
+    if not (folder / name).is_dir():
+        missing(f"{name} {version} (pip install --no-deps --target {folder} {name}=={version})")
+    return folder
 
 
 def root(why):

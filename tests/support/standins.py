@@ -1,5 +1,5 @@
-"""The built-in recipes on a sandbox. Slurm, Ray, torchrun and verl's data preparation are real; tests/standins
-replaces the trainers and converters. The exported model.safetensors holds the number of its step."""
+"""The full-size recipes on a sandbox. Slurm, Ray, torchrun and verl's data preparation are real; tests/standins
+replaces the programs that need accelerators. A model has its real config.json, and a few small tensors."""
 
 import json
 import os
@@ -17,7 +17,8 @@ VERL = [
 MINDSPEED = [(f"{model}/mindspeed-sft", "ascend") for model in ("qwen3-8b", "qwen3-30b-a3b", "qwen3-32b")]
 LORA = [(recipe.replace("-sft", "-lora"), "ascend") for recipe, _ in MINDSPEED]
 PAIRS = [*VERL, *MINDSPEED, *LORA, ("qwen2.5-vl-32b/mindspeed-sft", "ascend"), ("qwen3-8b/verl-sft", "nvidia")]
-_MODELS = ("Qwen3-8B", "Qwen3-30B-A3B", "Qwen3-32B", "Qwen2.5-VL-32B-Instruct")
+PAIRS += [("qwen3-tiny/verl-sft", "cpu"), ("qwen3-tiny/verl-grpo", "cpu")]
+CONFIGS = json.loads((Path(__file__).parents[1] / "data/model-configs.json").read_text())
 
 
 def need_ray():
@@ -31,7 +32,7 @@ def fault(stage, kind, *, step=None, attempts=(0,), node=0, status=3, message="s
 
     It strikes midway: after a conversion's tracker or an export's config.json, and at a step that saves, between the
     checkpoint and its tracker. Training with no step fails at its start. attempts=None is every attempt.
-    verl's driver is on node 0 only. STANDIN_STEP_SECONDS, also in `env`, slows each step down.
+    STANDIN_STEP_SECONDS, also in `env`, slows each step down.
     """
     assert kind in ("crash", "quit", "hang")
     what = {"stage": stage, "kind": kind, "step": step, "attempts": attempts}
@@ -54,11 +55,27 @@ def checkpoints(run):
 
 
 def exported_step(run):
-    return int(Path(run["output"], "model/model.safetensors").read_text())
+    from safetensors import safe_open
+
+    return int(safe_open(Path(run["output"], "model/model.safetensors"), "np").metadata()["step"])
+
+
+def write_model(folder, config, seed=0):
+    needs.modules("numpy", "safetensors")
+    import numpy
+    from safetensors.numpy import save_file
+
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    chance = numpy.random.default_rng(seed)
+    names = [f"model.layers.0.self_attn.{kind}_proj.weight" for kind in "qkvo"]
+    weights = {name: chance.normal(0, 0.02, (32, 64)).astype("f4") for name in names}
+    save_file(weights, folder / "model.safetensors", {"step": "0"})
+    (folder / "model.safetensors").chmod(0o644)
 
 
 class StandIns:
-    """Gives a lab the stand-ins, token models and raw data. Change the lab's workdir first, if at all."""
+    """Gives a lab the stand-ins, models and raw data. Change the lab's workdir first, if at all."""
 
     def __init__(self, lab):
         self.lab = lab
@@ -67,10 +84,8 @@ class StandIns:
         self.desk.chmod(0o777)
         self.programs = Path(shutil.copytree(Path(__file__).parents[1] / "standins", lab.shared / "standins"))
         self.models, self.datasets = lab.workdir / "models", lab.workdir / "datasets"
-        for name in _MODELS:
-            (self.models / "Qwen" / name).mkdir(parents=True)
-            (self.models / "Qwen" / name / "config.json").write_text("{}")
-            (self.models / "Qwen" / name / "model.safetensors").write_text("0")
+        for name, config in CONFIGS.items():
+            write_model(self.models / name, config)
         raw_datasets.write_gsm8k(self.datasets / "gsm8k")
         raw_datasets.write_geometry3k(self.datasets / "geometry3k")
         rows = [{"instruction": "Add these.", "input": "2, 3", "output": "5"}]
@@ -93,6 +108,8 @@ class StandIns:
         else:
             need_ray()
             needs.modules("datasets", "hydra")
+            if (recipe, accelerator) != ("qwen3-30b-a3b/verl-grpo", "ascend") and "--only" not in options:
+                options += ("--skip", "export")  # verl's merger needs real shards, which qwen3-tiny has.
         return self.lab.launch(None, "--accelerator", accelerator, *options, extends=recipe, **keys)
 
     def run(self, recipe, *options, state="succeeded", **keys):

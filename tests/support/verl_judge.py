@@ -31,14 +31,11 @@ def validate(lists):
 
 
 def _site(version):
-    """The folder that holds this version's package. Only one can be installed; another is unpacked beside it."""
-    unpacked = Path(sys.prefix, f"verl-{version}")
-    if (unpacked / "verl").is_dir():
-        return unpacked
+    """The folder that holds this version's package."""
     spec = importlib.util.find_spec("verl")
-    if spec is None or importlib.metadata.version("verl") != version:
-        needs.missing(f"verl {version} (pip install --no-deps --target {unpacked} verl=={version})")
-    return Path(spec.origin).parents[1]
+    if spec and importlib.metadata.version("verl") == version:
+        return Path(spec.origin).parents[1]
+    return needs.unpacked("verl", version)
 
 
 def _ask(level, version, lists):

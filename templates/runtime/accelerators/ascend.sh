@@ -36,11 +36,19 @@ accelerator::environment() {
     ascend::source {/usr/local,"$sr_home"}/Ascend/{cann,ascend-toolkit}/set_env.sh ||
         sr::log "warning: CANN's set_env.sh is not under /usr/local/Ascend or ~/Ascend"
     ascend::source {/usr/local,"$sr_home"}/Ascend/nnal/atb/set_env.sh
+    ascend::add_driver /usr/local/npu/driver
     read -ra sr_ids <<<"$sr_device_ids"
     if [[ ${sr_ids[sr_rank]#-} ]]; then export ASCEND_RT_VISIBLE_DEVICES=${sr_ids[sr_rank]}; fi
     if [[ $sr_interface ]]; then export HCCL_SOCKET_IFNAME=${HCCL_SOCKET_IFNAME:-=$sr_interface}; fi
     export ASCEND_PROCESS_LOG_PATH=$sr_logs/ascend.$sr_rank PATH=$PATH:/usr/local/bin:/usr/local/sbin
     command -v npu-smi >/dev/null || sr::log "warning: $SLURMD_NODENAME has no npu-smi"
+}
+
+# CANN's scripts and images know the driver only under /usr/local/Ascend.
+ascend::add_driver() {
+    if [[ -d $1/lib64 ]]; then
+        export LD_LIBRARY_PATH=$1/lib64/driver:$1/lib64/common${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    fi
 }
 
 # Sources the first of these that exists, with no arguments, since the scripts parse theirs.

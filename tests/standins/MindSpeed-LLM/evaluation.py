@@ -1,7 +1,6 @@
 """Stands in for MindSpeed-LLM's evaluation. Of 10000 answers, 5000 are right, and one more for each step trained."""
 
 import os
-import sys
 from pathlib import Path
 
 import layout
@@ -12,4 +11,4 @@ if os.environ["RANK"] == "0":
     Path(standin.flag("--task-data-path")).stat()
     standin.record(stage := "evaluate" if right > 5000 else "evaluate-base")
     standin.misbehave(stage)
-    print(f"INFO:evaluation:{standin.flag('--task')} acc = {right}/10000={right / 10000}", file=sys.stderr)
+    standin.say("mmlu", right=right, total=10000, share=right / 10000)

@@ -6,4 +6,4 @@ import megatron_trainer
 import standin
 
 Path(f"{standin.flag('--data-path')}_packed_labels_document.idx").stat()
-megatron_trainer.main("lm loss")
+megatron_trainer.main()

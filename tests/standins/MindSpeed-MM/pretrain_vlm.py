@@ -8,4 +8,4 @@ import standin
 
 data = json.loads(Path(standin.flag("--mm-data")).read_text())
 Path(data["dataset_param"]["basic_parameters"]["dataset"]).stat()
-megatron_trainer.main("loss", data=data)
+megatron_trainer.main(data=data)

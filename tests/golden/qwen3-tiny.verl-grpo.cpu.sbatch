@@ -1,0 +1,228 @@
+#!/bin/bash
+#SBATCH --job-name=qwen3-tiny-grpo
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --mem=0
+#SBATCH --exclusive
+#SBATCH --time=01:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#
+# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
+# First comes what the job does, then its settings, then the functions that run it.
+#
+# Quoted text is meant as it stands, and functions are called by computed names.
+# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+
+job::environment() {
+    export PYTHONUNBUFFERED=1
+    export HYDRA_FULL_ERROR=1
+    export RAY_DEDUP_LOGS=0
+    export OMP_NUM_THREADS=1
+    export TORCHDYNAMO_DISABLE=1
+}
+
+stage::example() {
+    python3 -m slurmrun_example grpo "$sr_example"
+}
+
+stage::data() {
+    sr::need_path "$sr_dataset" dataset
+    program::verl_data "$sr_dataset" "$sr_shared_data"
+}
+
+stage::train() {
+    if verl::is_finished; then return; fi
+    verl::use_cpus
+    models::need_weights
+    shared::need data
+    verl::train python3 -m verl.trainer.main_ppo \
+        actor_rollout_ref.actor.entropy_coeff=0 \
+        actor_rollout_ref.actor.fsdp_config.optimizer_offload=False \
+        actor_rollout_ref.actor.fsdp_config.param_offload=False \
+        actor_rollout_ref.actor.kl_loss_coef=0.001 \
+        actor_rollout_ref.actor.kl_loss_type=low_var_kl \
+        actor_rollout_ref.actor.optim.lr=1e-3 \
+        actor_rollout_ref.actor.ppo_max_token_len_per_gpu=2048 \
+        actor_rollout_ref.actor.ppo_mini_batch_size=16 \
+        actor_rollout_ref.actor.strategy=fsdp2 \
+        actor_rollout_ref.actor.use_dynamic_bsz=True \
+        actor_rollout_ref.actor.use_kl_loss=True \
+        actor_rollout_ref.model.enable_gradient_checkpointing=True \
+        actor_rollout_ref.model.lora.merge=True \
+        +actor_rollout_ref.model.override_config.attn_implementation=sdpa \
+        actor_rollout_ref.model.path="$(hydra::text "$sr_model")" \
+        actor_rollout_ref.model.use_remove_padding=True \
+        actor_rollout_ref.ref.fsdp_config.param_offload=True \
+        actor_rollout_ref.rollout.agent.num_workers=1 \
+        actor_rollout_ref.rollout.gpu_memory_utilization=0.6 \
+        actor_rollout_ref.rollout.n=4 \
+        actor_rollout_ref.rollout.name=cpu \
+        actor_rollout_ref.rollout.tensor_model_parallel_size=1 \
+        algorithm.adv_estimator=grpo \
+        algorithm.use_kl_in_reward=False \
+        data.dataloader_num_workers=0 \
+        data.filter_overlong_prompts=True \
+        data.max_prompt_length=1024 \
+        data.max_response_length=16 \
+        data.train_batch_size=16 \
+        data.train_files="$(hydra::text "$sr_shared_data/train.parquet")" \
+        data.truncation=error \
+        data.val_files="$(hydra::text "$sr_shared_data/test.parquet")" \
+        hydra.run.dir="$(hydra::text "$sr_logs/hydra")" \
+        reward.num_workers=1 \
+        trainer.default_local_dir="$(hydra::text "$sr_output/checkpoints")" \
+        trainer.device=cpu \
+        trainer.experiment_name=qwen3-tiny-grpo \
+        'trainer.logger=[console]' \
+        trainer.n_gpus_per_node=1 \
+        trainer.nnodes=2 \
+        trainer.project_name=slurmrun \
+        trainer.resume_mode=auto \
+        trainer.save_freq=5 \
+        trainer.test_freq=5 \
+        trainer.total_epochs=1 \
+        transfer_queue.backend.SimpleStorage.num_data_storage_units=1 || return
+    verl::check_trained
+}
+
+stage::export() {
+    verl::use_cpus
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
+}
+
+job::settings() {
+    sr_slug=qwen3-tiny-grpo
+    sr_workdir="$sr_home"/slurmrun
+    sr_devices=0
+    sr_tracker=latest_checkpointed_iteration.txt
+    sr_checkpoint_every=5
+    sr_checkpoints_kept=2
+    sr_stages=(example data train export)
+    sr_from_train=(train export evaluate)
+    sr_shared_stages=(data)
+    sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=1
+    sr_batch_size=16
+    sr_zero_gradient=warn
+    sr_when='crash hang node preempt'
+    sr_max_restarts=3
+    sr_max_attempts=200
+    sr_requeue=auto
+    sr_max_excluded=4
+    sr_hang_after=1800
+    sr_step_pattern='step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/'
+}
+
+job::stage_settings() {
+    sr_all_nodes='' sr_optional='' sr_image='' sr_creates='' sr_inputs=()
+    case $1 in
+    'example')
+        sr_key=28869ae55b93
+        ;;
+    'data')
+        sr_key=5e6ea9cf078e
+        sr_inputs=("$sr_dataset")
+        ;;
+    'train')
+        sr_key=689dc373d33d sr_all_nodes=yes
+        ;;
+    'export')
+        sr_key=f9f0b3314cf1
+        ;;
+    esac
+}
+
+program::verl_data() {
+    python3 - "$@" <<'END_OF_PROGRAM'
+"""python3 - RAW OUT: write verl's train.parquet and test.parquet from a raw copy of gsm8k or geometry3k."""
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow.parquet as parquet  # type: ignore[import-untyped]
+
+ASK_NUMBER = '\nWork through it one step at a time. End with a line that holds "#### " and the number alone.'
+ASK_BOXED = "\nStart with your reasoning, between <think> and </think>. After that, put the answer in \\boxed{}."
+
+
+def read_file(path: Path) -> Any:
+    """Into memory: load_dataset would write a cache in the home directory, and reach for the network."""
+    if path.suffix == ".parquet":
+        return datasets.Dataset(parquet.ParquetFile(path).read())
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        if path.suffix == ".csv":
+            return datasets.Dataset.from_list(list(csv.DictReader(file)))
+        text = file.read().strip()
+    rows = json.loads(text) if text.startswith("[") else [json.loads(x) for x in text.split("\n") if x.strip()]
+    return datasets.Dataset.from_list(rows)
+
+
+def read(raw: Path, split: str) -> Any:
+    for folder in (raw, raw / "main", raw / "data"):  # never socratic/, which repeats gsm8k's questions
+        if (folder / split / "state.json").exists():
+            return datasets.load_from_disk(str(folder / split))
+        for kind in ("parquet", "jsonl", "json", "csv"):
+            if files := sorted(folder.glob(f"{split}.{kind}")) or sorted(folder.glob(f"{split}-[0-9]*.{kind}")):
+                return datasets.concatenate_datasets([read_file(file) for file in files])
+    raise ValueError(f"it is missing: found no {split}.parquet, .jsonl, .json or .csv there, in main/ or in data/")
+
+
+def convert_row(row: dict[str, Any], raw: Path, split: str, index: int) -> dict[str, Any]:
+    question, answer = row.get("problem", row.get("question")), "" if row["answer"] is None else str(row["answer"])
+    if not question or not answer:
+        raise ValueError(f"row {index + 1} has an empty question or answer")
+    extra = {"split": split, "index": index, "answer": answer, "question": question}
+    made: dict[str, Any] = {"ability": "math", "extra_info": extra}
+    if "problem" in row:
+        images = [{"bytes": (raw / x).read_bytes(), "path": None} if isinstance(x, str) else x for x in row["images"]]
+        made.update(data_source="hiyouga/geometry3k", images=images)
+        ask = "<image>" * (len(images) - question.count("<image>")) + question + ASK_BOXED  # verl wants a mark each
+    elif numbers := re.findall(r"#### (-?[0-9.,]*[0-9])", answer):
+        made.update(data_source="openai/gsm8k")
+        ask, answer = question + ASK_NUMBER, numbers[-1].replace(",", "")
+    else:
+        raise ValueError(f"the answer in row {index + 1} has no '#### ' followed by a number")
+    reward = {"style": "rule", "ground_truth": answer}
+    return {**made, "prompt": [{"role": "user", "content": ask}], "reward_model": reward}
+
+
+def convert(raw: Path, split: str) -> Any:
+    data = read(raw, split)
+    columns = set(data.column_names)
+    if not len(data):
+        raise ValueError("it is empty")
+    if columns >= {"prompt", "reward_model"}:
+        return data
+    known = [x for x in (["problem", "answer", "images"], ["question", "answer"]) if columns >= set(x)]
+    if not known:
+        raise ValueError(f"unknown columns {sorted(columns)}: need question and answer, or problem, answer and images")
+    rows = data.select_columns(known[0]).to_list()
+    data = datasets.Dataset.from_list([convert_row(row, raw, split, n) for n, row in enumerate(rows)])
+    return data.cast_column("images", datasets.Sequence(datasets.Image())) if "images" in known[0] else data
+
+
+datasets.disable_progress_bars()
+raw, out = (Path(word).resolve() for word in sys.argv[1:])
+for split in ("test", "train"):  # train.parquet comes last, so it shows that both are whole
+    try:
+        if out == raw:
+            raise ValueError("the output would overwrite it; name another folder")
+        data = convert(raw, split)
+        out.mkdir(parents=True, exist_ok=True)
+        data.to_parquet(str(out / f".{split}.partial"))
+        (out / f".{split}.partial").replace(out / f"{split}.parquet")
+    except Exception as error:
+        sys.exit(f"cannot prepare the {split} split of {raw}: " + " ".join(str(error).split()))
+    print(f"{out / split}.parquet: {len(data)} rows")
+END_OF_PROGRAM
+}

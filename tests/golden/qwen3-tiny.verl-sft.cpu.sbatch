@@ -1,0 +1,182 @@
+#!/bin/bash
+#SBATCH --job-name=qwen3-tiny-sft
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --mem=0
+#SBATCH --exclusive
+#SBATCH --time=01:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#
+# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
+# First comes what the job does, then its settings, then the functions that run it.
+#
+# Quoted text is meant as it stands, and functions are called by computed names.
+# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+
+job::environment() {
+    export PYTHONUNBUFFERED=1
+    export HYDRA_FULL_ERROR=1
+    export OMP_NUM_THREADS=1
+    export TORCHDYNAMO_DISABLE=1
+}
+
+stage::example() {
+    python3 -m slurmrun_example sft "$sr_example"
+}
+
+stage::data() {
+    sr::need_path "$sr_dataset" dataset
+    program::verl_sft_data "$sr_dataset" "$sr_shared_data"
+}
+
+stage::train() {
+    if verl::is_finished; then return; fi
+    verl::use_cpus
+    models::need_weights
+    shared::need data
+    verl::need_checkpoint
+    torchrun::start '-m slurmrun_verl_sft verl.trainer.sft_trainer' \
+        data.ignore_input_ids_mismatch=True \
+        data.max_length=4096 \
+        data.max_token_len_per_gpu=8192 \
+        data.num_workers=0 \
+        data.train_batch_size=16 \
+        data.train_files="$(hydra::text "$sr_shared_data/train.parquet")" \
+        data.truncation=right \
+        data.use_dynamic_bsz=True \
+        engine.strategy=fsdp2 \
+        hydra.run.dir="$(hydra::text "$sr_logs/hydra")" \
+        model.enable_gradient_checkpointing=True \
+        +model.override_config.attn_implementation=sdpa \
+        model.path="$(hydra::text "$sr_model")" \
+        model.use_remove_padding=True \
+        optim.lr=3e-3 \
+        optim.lr_scheduler_type=cosine \
+        optim.lr_warmup_steps_ratio=0.01 \
+        optim.min_lr_ratio=0.1 \
+        optim.weight_decay=0.1 \
+        trainer.default_local_dir="$(hydra::text "$sr_output/checkpoints")" \
+        trainer.device=cpu \
+        trainer.experiment_name=qwen3-tiny-sft \
+        'trainer.logger=[console]' \
+        trainer.n_gpus_per_node=1 \
+        trainer.nnodes=2 \
+        trainer.project_name=slurmrun \
+        trainer.resume_mode=auto \
+        trainer.save_freq=30 \
+        trainer.total_epochs=2 || return
+    verl::check_trained
+}
+
+stage::export() {
+    verl::use_cpus
+    verl::export || return
+    models::check_export --base "$sr_model"
+    models::publish
+}
+
+job::settings() {
+    sr_slug=qwen3-tiny-sft
+    sr_workdir="$sr_home"/slurmrun
+    sr_devices=0
+    sr_tracker=latest_checkpointed_iteration.txt
+    sr_checkpoint_every=30
+    sr_checkpoints_kept=2
+    sr_stages=(example data train export)
+    sr_from_train=(train export)
+    sr_shared_stages=(data)
+    sr_visibility=private
+    sr_saves_last_step=yes
+    sr_resumes=yes
+    sr_epochs=2
+    sr_batch_size=16
+    sr_zero_gradient=stop
+    sr_when='crash hang node preempt'
+    sr_max_restarts=3
+    sr_max_attempts=200
+    sr_requeue=auto
+    sr_max_excluded=4
+    sr_hang_after=1800
+    sr_step_pattern='step:[0-9]+ - '
+}
+
+job::stage_settings() {
+    sr_all_nodes='' sr_optional='' sr_image='' sr_creates='' sr_inputs=()
+    case $1 in
+    'example')
+        sr_key=80406671fd26
+        ;;
+    'data')
+        sr_key=a1f9dd9bf968
+        sr_inputs=("$sr_dataset")
+        ;;
+    'train')
+        sr_key=47ff78a902a6 sr_all_nodes=yes
+        ;;
+    'export')
+        sr_key=f9f0b3314cf1
+        ;;
+    esac
+}
+
+program::verl_sft_data() {
+    python3 - "$@" <<'END_OF_PROGRAM'
+"""python3 - RAW OUT: write the train.parquet of verl's SFT trainer from alpaca's columns, or from `messages`."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import pyarrow  # type: ignore[import-untyped]
+import pyarrow.parquet as parquet  # type: ignore[import-untyped]
+
+KINDS = ("parquet", "jsonl", "json", "csv")
+
+
+def find_files(raw: Path) -> list[Path]:
+    if raw.is_file():
+        return [raw]
+    for folder in (raw, raw / "data"):
+        for kind in KINDS:
+            if files := sorted(folder.glob(f"train.{kind}")) or sorted(folder.glob(f"train-[0-9]*.{kind}")):
+                return files
+    raise ValueError("found no train.parquet, .jsonl, .json or .csv there or in data/; `dataset` may name a file, too")
+
+
+def read_file(path: Path) -> Any:
+    if path.suffix == ".parquet":
+        return parquet.ParquetFile(path).read().to_pylist()
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        if path.suffix == ".csv":
+            return list(csv.DictReader(file))
+        text = file.read().strip()
+    return json.loads(text) if text.startswith("[") else [json.loads(x) for x in text.split("\n") if x.strip()]
+
+
+def conversation(row: dict[str, Any]) -> dict[str, Any] | None:
+    """None for a row with nothing to learn from; alpaca has a few."""
+    if "messages" in row:
+        return row if row["messages"] else None
+    if not {"instruction", "output"} <= row.keys():
+        raise ValueError(f"unknown columns {sorted(row)}: need instruction and output, or messages")
+    text = {key: "" if value is None else str(value) for key, value in row.items()}
+    ask = "\n".join(filter(None, (text["instruction"], text.get("input"))))
+    turns = {"system": text.get("system"), "user": ask, "assistant": text["output"]}
+    messages = [{"role": role, "content": content} for role, content in turns.items() if content]
+    return {"messages": messages} if ask and text["output"] else None
+
+
+raw, out = map(Path, sys.argv[1:])
+try:
+    rows = [conversation(row) for file in find_files(raw) for row in read_file(file)]
+    if not (kept := [row for row in rows if row]):
+        raise ValueError("it has no row with a question and an answer")
+    parquet.write_table(pyarrow.Table.from_pylist(kept), out / "train.parquet")
+except Exception as error:
+    sys.exit(f"cannot prepare {raw}: " + " ".join(str(error).split()))
+print(f"{out}/train.parquet: {len(kept)} rows; {len(rows) - len(kept)} empty ones left out")
+END_OF_PROGRAM
+}

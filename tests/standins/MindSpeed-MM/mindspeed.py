@@ -1,0 +1,1 @@
+"""Stands in for the package that an installed MindSpeed-MM has."""
