@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The virtual environment of scripts/demo and scripts/test. Source this in the repository's root.
+# The virtual environment of the demos and scripts/test. Source this in the repository's root.
 #   SLURMRUN_VENV  where it is; default: .venv
 #   PYTHON         what it is made from; default: python3
 
@@ -7,6 +7,11 @@ venv=${SLURMRUN_VENV:-.venv}
 [[ $venv == /* ]] || venv=$PWD/$venv
 
 say() { printf '\n== %s\n' "$*" >&2; }
+
+run() {
+    say "$*"
+    "$@"
+}
 
 die() {
     echo "error: $*" >&2
