@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import click
 
-from benchmarks import big_log, growth, peers, recovery, scale, speed
+from benchmarks import big_log, export_check, growth, peers, recovery, scale, speed
 from benchmarks.cluster import busy_cluster, support
 from benchmarks.command import ROOT, Failure
 from benchmarks.table import FLOOR, OURS, Row, markdown
@@ -28,6 +28,7 @@ REPORTS: dict[str, Callable[[], None]] = {
     "recovery": recovery.measure,
     "big-log": big_log.measure,
     "scale": scale.measure,
+    "export-check": export_check.measure,
 }
 GROUPS = {"table": list(ROWS), "all": [*ROWS, *REPORTS]}
 
