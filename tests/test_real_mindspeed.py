@@ -143,6 +143,8 @@ def test_an_untrained_round_trip_is_bit_exact(lab, recipe, args, model):
 
 
 def test_lora_that_gets_no_gradient_is_stopped_at_once(lab):
+    if "recompute_method == 'block' and" not in Path(CHECKOUT, "mindspeed_llm/training/training.py").read_text():
+        pytest.skip("this MindSpeed-LLM checkout has the fix that followed the tag v26.1.0")
     args = {"recompute-granularity": "full", "recompute-method": "uniform", "recompute-num-layers": 1}
     given = keys(lab, f"{DENSE}-lora", args | {"train-iters": 2000}, devices=1)
     assert "nothing is trained" in lab.cli("check", "--recipe", lab.recipe(**given), status=2).stdout

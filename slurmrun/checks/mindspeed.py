@@ -210,7 +210,7 @@ def _values(report: Report, given: Flags) -> None:
         message = "lora-r alone does not turn LoRA on: add lora-target-modules, such as [linear_qkv, linear_proj]"
         report.add("warning", "lora-modules", message, "lora-r")
     if given.lora and args.get("recompute-granularity") == "full" and args.get("recompute-method") == "uniform":
-        message = "with LoRA, uniform recomputation gives no gradient, and nothing is trained"
+        message = "in v26.0.0 and v26.1.0, uniform recomputation gives LoRA no gradient, so nothing is trained"
         mend = "set recompute-method=block, and recompute-num-layers to the layers of one pipeline stage"
         report.add("error", "lora-recompute", f"{message}: {mend}", "recompute-method", "lora-target-modules")
     if given.lora and given.shape.experts:

@@ -64,9 +64,12 @@ def adapt_verl_without_platforms() -> None:
     device.get_resource_name = constant("GPU")
 
     # These modules bind the functions above when they are imported.
+    from verl.single_controller.ray import RayWorkerGroup
     from verl.utils import attention_utils, npu_flash_attn_utils
     from verl.workers.engine.base import EngineRegistry
 
+    # Given "cpu", a group would wait for a Ray resource of that name.
+    RayWorkerGroup.device_name = property(constant("cuda"), constant(None))
     # The Ascend versions of flash-attn's padding helpers are plain torch.
     names = ("index_first_axis", "pad_input", "rearrange", "unpad_input")
     attention_utils._get_attention_functions = constant([getattr(npu_flash_attn_utils, name) for name in names])
