@@ -3,12 +3,16 @@
 import os
 import re
 import shlex
+from typing import Any
 
 from slurmrun.checks.report import Report
+from slurmrun.frameworks import shell_code
 
 _SECRET = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)$", re.IGNORECASE)
 _NOT_A_SECRET = re.compile(r"(?:^|_)(?:PAD|EOS|BOS|UNK|SEP|MASK|PER)_TOKEN$", re.IGNORECASE)
 _MINDSPEED_IMAGE = "swr.cn-south-1.myhuaweicloud.com/ascendhub/mindspeed-llm:26.0.0-910b-openeuler24.03-py3.11-aarch64"
+# Not Hydra's own ${a.b} or ${oc.env:NAME}.
+_EXPANSION = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|\$\{[A-Z_][A-Z0-9_]*(?::-[^}]*)?\}|^~(?=/|$)")
 _SCRIPTS = (".py", ".sh", ".yaml", ".yml", ".json", ".toml")
 
 
@@ -17,23 +21,65 @@ def check(report: Report) -> None:
     _container(report)
     _line_breaks(report)
     _secrets(report)
+    _unexpanded(report)
+    _batch_script(report)
+    _pipe(report)
 
 
 def _local_files(report: Report) -> None:
     recipe = report.plan.recipe
     if recipe.code or recipe.framework_dir or not recipe.command:
         return
-    try:
-        words = shlex.split(recipe.command, comments=True)
-    except ValueError:
-        words = recipe.command.split()
     recipe_folder = os.path.dirname(report.plan.resolved.origins.get(("command",), "").rpartition(":")[0])
-    for word in words:
+    for word in _words(recipe.command):
         named = (word.endswith(_SCRIPTS) or word.startswith("./")) and not os.path.isabs(word)
         if named and any(os.path.isfile(os.path.join(folder, word)) for folder in (".", recipe_folder)):
             message = f"{word} is a file here, but no code is sent to the cluster; add `code: .`"
             report.add("warning", "no-code", message, ("command",))
             return
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command, comments=True)
+    except ValueError:
+        return command.split()
+
+
+def _batch_script(report: Report) -> None:
+    plan = report.plan
+    for word in _words(plan.recipe.command or "") if plan.allocation.nodes > 1 else ():
+        path = os.path.join(plan.local_code or ".", word)
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            continue
+        with open(path, "rb") as file:
+            text = file.read(65536)
+        if re.search(rb"(?m)^#SBATCH\s", text) and re.search(rb"(?m)^[^#]*\bsrun\s", text):
+            message = f"{word} is a batch script: its #SBATCH lines are ignored, and each node will run its srun"
+            mend = "use the command that follows srun instead; `slurmrun import` is planned to convert such scripts"
+            report.add("warning", "batch-script", f"{message}; {mend}", ("command",))
+
+
+def _pipe(report: Report) -> None:
+    recipe = report.plan.recipe
+    found = shell_code.commands(recipe.command or "")
+    if shell_code.without_filters(found) != found and "pipefail" not in " ".join([recipe.command or "", *recipe.setup]):
+        message = f"the command's status is that of `{found[-1].program}`, so a crash would count as success"
+        report.add("warning", "pipe-status", f"{message}; add `set -o pipefail` to `setup`", ("command",))
+
+
+def _unexpanded(report: Report) -> None:
+    recipe = report.plan.recipe
+    scopes: dict[tuple[str, ...], dict[str, Any]] = {("env",): recipe.env, ("args",): recipe.args}
+    for name, stage in recipe.stages.items():
+        scopes |= {("stages", name, "env"): stage.env, ("stages", name, "args"): stage.args}
+    for path, values in scopes.items():
+        for key, value in values.items():
+            texts = (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
+            if found := next(filter(None, map(_EXPANSION.search, texts)), None):
+                message = f"{found[0]} in {key} reaches the job as that very text"
+                mend = "move it to `command`, or export it under `setup`; the tag !expand is planned for this"
+                report.add("warning", "not-expanded", f"{message}; {mend}", (*path, key))
 
 
 def _container(report: Report) -> None:
@@ -59,8 +105,8 @@ def _line_breaks(report: Report) -> None:
     recipe = report.plan.recipe
     if recipe.framework not in ("torchrun", "lightning", "mindspeed-llm") or not recipe.command:
         return
-    code = re.sub(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", " ", recipe.command)
-    lines = [line.strip() for line in code.splitlines() if line.strip()]
+    spans = re.finditer(r"\S(?:.*\S)?", shell_code.masked(recipe.command))
+    lines = [recipe.command[span.start() : span.end()] for span in spans]
     if len(lines) > 1:
         message = f"the line `{lines[1]}` is a command of its own, not more arguments"
         mend = "end the line before it with a backslash, or write `command: >`"

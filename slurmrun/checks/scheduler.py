@@ -11,8 +11,17 @@ from slurmrun.slurm import limits, sinfo
 from slurmrun.spec.reader import suggest
 from slurmrun.spec.units import megabytes, slurm_size, slurm_time
 
+_UNANSWERED = "Slurm did not list its nodes and partitions, so the job was not checked against them"
+
 
 def scheduler_findings(plan: Plan, facts: dict[str, str]) -> list[Finding]:
+    found = _placement(plan, facts) if "nodes" in facts else [Finding("warning", "unanswered", _UNANSWERED)]
+    if facts.get("refusal") and not any(each.level == "error" for each in found):
+        found.append(Finding("error", "refused", f"Slurm would refuse the job: {' '.join(facts['refusal'].split())}"))
+    return found
+
+
+def _placement(plan: Plan, facts: dict[str, str]) -> list[Finding]:
     partitions, nodes = _parsed(facts["partitions"], facts["nodes"])
     named = plan.recipe.resources.partition
     wanted = named.split(",") if named else [name for name, each in partitions.items() if each.get("Default") == "YES"]
@@ -31,8 +40,6 @@ def scheduler_findings(plan: Plan, facts: dict[str, str]) -> list[Finding]:
         found = min(each_ones, key=lambda findings: [each.level == "error" for each in findings].count(True))
     if not named and "submit_plugins" in facts:  # The site may choose the partition itself.
         found = [replace(each, level="warning") if each.level == "error" else each for each in found]
-    if facts.get("refusal") and not any(each.level == "error" for each in found):
-        found.append(Finding("error", "refused", f"Slurm would refuse the job: {' '.join(facts['refusal'].split())}"))
     return found
 
 

@@ -68,7 +68,7 @@ def rm(runs: list[str], yes: bool, cluster: str | None, as_json: bool) -> None:
 
 
 def _confirm(run: "Run") -> bool:
-    click.echo(f"Delete {run.dir}/output, with its checkpoints and model? [y/N] ", err=True, nl=False)
+    click.echo(f"Delete {run.dir}, with its output, checkpoints and model? [y/N] ", err=True, nl=False)
     answer = sys.stdin.readline()
     if not answer.endswith("\n"):
         output.note("")

@@ -6,6 +6,7 @@ import logging
 import re
 import sys
 import time
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -63,8 +64,19 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def printable(text: str) -> str:
-    """A name must neither break its row nor steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    """A name must not break its row, steer the terminal, or turn the direction of the text."""
+    return text if text.isprintable() else "".join(map(_escaped, text))
+
+
+def _escaped(character: str) -> str:
+    is_plain = character.isprintable() or unicodedata.category(character) == "Zs"
+    return character if is_plain else repr(character)[1:-1]
+
+
+def shortened(text: str, width: int) -> str:
+    """For text that another user chose."""
+    shown = printable(text)
+    return shown if len(shown) <= width else f"{shown[: width - 3]}..."
 
 
 def print_runs(runs: "Sequence[Run]", as_json: bool) -> None:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from slurmrun import Node, QueueEntry
 
 _WIDEST = 40
+_LONGEST_REASON = 200
 
 
 @click.command()
@@ -58,7 +59,7 @@ def _queue_table(entries: "Sequence[QueueEntry]") -> str:
     rows += (
         (
             each.job_id,
-            output.printable(each.name) or "-",
+            output.shortened(each.name, _WIDEST) or "-",
             each.user,
             each.partition,
             str(each.nodes),
@@ -66,7 +67,7 @@ def _queue_table(entries: "Sequence[QueueEntry]") -> str:
             brief_time(each.elapsed_s),
             each.slurm_state,
             str(each.priority),
-            output.printable(each.reason or "-"),
+            output.shortened(each.reason or "-", _LONGEST_REASON),
         )
         for each in entries
     )

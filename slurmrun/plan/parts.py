@@ -24,6 +24,7 @@ def runtime_files(plan: Plan) -> list[str]:
         "registry/common": pulls,
         "registry/sif" if plan.container == "apptainer" else "registry/sqsh": pulls,
         "code": plan.local_code,
+        "code_changes": plan.local_code,
         "modules": modules(plan),
         "shared": has_shared,
         "lock": has_shared or pulls,
@@ -38,9 +39,10 @@ def runtime_files(plan: Plan) -> list[str]:
         *plan.workload.runtime,
         *(name for stage in stages for name in stage.runtime),
         *(name for name, is_used in optional.items() if is_used),
-        *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "diagnose"),
+        *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "disk", "diagnose"),
         *(name for each in plan.additions for name in each.runtime),
         "terminal",
+        "answers",
         "common",
     ]
     return list(dict.fromkeys(names))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from slurmrun.errors import InputError
 from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage
+from slurmrun.frameworks.shell_code import with_place_for_arguments
 from slurmrun.spec.reader import suggest
 from slurmrun.spec.resolve import Resolved
 from slurmrun.spec.schema import StageSpec
@@ -30,7 +31,7 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
         else:
             raise resolved.error(("stages", name), f"needs a `command`; the framework's stages are {', '.join(order)}")
     _place(resolved, order, [name for name in specs if name not in order])
-    return [_adjusted(stages[name], specs, resolved.recipe.image) for name in order]
+    return [_adjusted(_with_arguments(resolved, stages[name]), specs, resolved.recipe.image) for name in order]
 
 
 def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> list[str]:
@@ -73,6 +74,17 @@ def _named(option: str, given: Sequence[str], names: list[str]) -> list[str]:
         if word not in names:
             raise InputError(f"{option} {word}: there is no such stage; {suggest(word, names)}")
     return words
+
+
+def _with_arguments(resolved: Resolved, stage: Stage) -> Stage:
+    if not (stage.command and stage.arguments):
+        return stage
+    try:
+        return replace(stage, command=with_place_for_arguments(stage.command))
+    except ValueError as reason:
+        own = resolved.recipe.stages.get(stage.name, StageSpec()).command
+        problem = f'the arguments go at the end of the command, but {reason}; write "$@" where they belong'
+        raise resolved.error(("stages", stage.name, "command") if own else ("command",), problem) from None
 
 
 def _check_adjustment(resolved: Resolved, name: str, spec: StageSpec) -> None:

@@ -34,12 +34,14 @@ _ADVICE = {
     "lost": "The job left the queue without a record of its end, as when its first node dies. Resume the run.",
     "unknown": "No known signature is in the logs. `slurmrun logs {id}` has them whole.",
 }
+_OWN_LINE = "Your own line under `{key}` failed. `slurmrun logs {id}` has what it printed."
 _CATEGORIES: dict[str, Category] = {
     "cancelled": "scheduler",
     "time-limit": "scheduler",
     "preempted": "scheduler",
     "node-failure": "hardware",
     "host-oom": "user",
+    "disk-full": "user",
 }
 _HINTS = {
     "verl": {
@@ -98,6 +100,8 @@ def diagnose(site: Site, name: str) -> Diagnosis:
             [stop["reason"]] if stop.get("reason") and (cause in ("hang", "killed") or not lines) else []
         )
     advice = _advice(run, directory, cause, node, stop["attempt"])
+    if cause == "setup-error" and (own := re.search(r"this (\w+) line ended", "\n".join(evidence))):
+        advice = _OWN_LINE.format(key=own[1], id=run.id)
     if run.state == "running":
         advice = f"That ended attempt {stop['attempt']}; the run has gone on since. {advice}"
     return Diagnosis(

@@ -6,14 +6,20 @@ import tarfile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import msgspec
+
 from slurmrun.errors import InputError
+from slurmrun.record import read_record
 from slurmrun.runs.archive import Progress
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site, log
 
+_WEIGHTS = (".safetensors", ".bin", ".index.json")
+
 
 def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: Progress | None) -> Path:
+    _refuse_other_files(destination, run)
     done = total = 0
 
     def count(size: int) -> None:
@@ -27,7 +33,7 @@ def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: 
         if size := source.readline():
             total = int(size) << 10
             try:
-                unpack(source, destination)
+                _set_aside_earlier_weights(destination / "output/model", unpack(source, destination))
             except tarfile.TarError as error:
                 source.read()
                 site.finish(stream)
@@ -37,8 +43,30 @@ def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: 
     return destination
 
 
-def unpack(source: IO[bytes], destination: Path) -> None:
+def _refuse_other_files(destination: Path, run: Run) -> None:
+    """run.json comes first, so the folder of an earlier fetch has it, even if that was cut short."""
+    if not any(not path.match(".slurmrun-*.part") and path.name != ".DS_Store" for path in destination.glob("*")):
+        return
+    try:
+        held = read_record((destination / "run.json").read_text("utf-8")).id
+    except (OSError, ValueError, msgspec.ValidationError):
+        held = None
+    if held != run.id:
+        what = f"the run {held}" if held else "other files"
+        raise InputError(f"{destination} holds {what}, so nothing was fetched; name a new or empty folder")
+
+
+def _set_aside_earlier_weights(model: Path, fetched: set[Path]) -> None:
+    """A resumed run may have exported other shards, and transformers would load the earlier ones."""
+    for path in model.glob("*") if model in fetched else ():
+        if path.name.endswith(_WEIGHTS) and path not in fetched:
+            path.rename(f"{path}.earlier")
+            log.warning(f"{path} is not part of the run's model any more, and now has the suffix .earlier")
+
+
+def unpack(source: IO[bytes], destination: Path) -> set[Path]:
     """Nothing is written outside the destination, and no link leads out of it, whatever the archive holds."""
+    written = set()
     try:
         destination.mkdir(parents=True, exist_ok=True)
         with tarfile.open(fileobj=source, mode="r|", bufsize=1 << 18) as archive:
@@ -46,10 +74,12 @@ def unpack(source: IO[bytes], destination: Path) -> None:
                 name = PurePosixPath(member.name)
                 if _is_inside(destination, name):
                     _extract(archive, member, destination / name, len(name.parts) - 1)
+                    written.add(destination / name)
                 else:
                     log.warning(f"left out {member.name}, which is outside {destination} or behind a link")
     except OSError as error:
         raise InputError(f"cannot write to {error.filename or destination}: {error.strerror}") from None
+    return written
 
 
 def _is_inside(root: Path, name: PurePosixPath) -> bool:

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -111,7 +112,9 @@ def resume(site: Site, name: str, changes: Job) -> Run:
             raise InputError(f"a resumed run keeps its {key}; to change that, launch a new one")
     plan = make_plan(resolved, changes.only, changes.skip)
     if not changes.only and not changes.skip:
-        before = make_plan(resolve_again(stored.recipe, stored.accelerator, Job(), site.cluster)).selected
+        before = plan.selected
+        with suppress(InputError):  # The changes may mend what an earlier release let through.
+            before = make_plan(resolve_again(stored.recipe, stored.accelerator, Job(), site.cluster)).selected
         plan = make_plan(resolved, *as_before(plan.stages, stored.stages, before, plan.selected))
     again = NewRun(
         render_script(plan), msgspec.structs.replace(directory.record, plan=stored_plan(plan)), _secrets(plan)

@@ -21,13 +21,15 @@ SUBMIT_PATIENCE = 120  # seconds after which a submission that has no job is giv
 Setting = str | int | bool | Sequence[str] | Mapping[str, int] | None
 _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4: RefusedError}
 _NO_SLURM = 5
+_OF_THE_RUNTIME = ("answers", "code_changes", "diagnose")
 _FILES = {
     "status": ("select", "status"),
     "launch": ("select", "status", "facts", "snapshots", "receive", "submit", "launch"),
     "resume": ("select", "status", "receive", "submit", "resume"),
     "cancel": ("select", "status", "manage"),
     "remove": ("status", "snapshots", "manage"),
-    "with_output": ("manage",),
+    "with_output": ("code_changes", "job_files", "manage"),
+    "fetch": ("code_changes", "job_files", "fetch"),
     "find_step": ("terminal",),
     "attach": ("terminal",),
     "relay": ("terminal",),
@@ -56,7 +58,7 @@ class Site:
             "all": False,
         }
         lines = [_assignment(name, value) for name, value in (common | settings).items()]
-        lines += map(_source, ("common", *_FILES.get(function, (function,))))
+        lines += map(_source, ("common", "answers", *_FILES.get(function, (function,))))
         lines.append(" ".join([function, *map(quoting.bash, arguments)]))
         return self.transport.stream("\n".join(lines), stdin, prelude="\n".join(self.cluster.profile.login_setup))
 
@@ -106,6 +108,6 @@ def _assignment(name: str, value: Setting) -> str:
 
 @cache
 def _source(name: str) -> str:
-    folder = TEMPLATES / "runtime" if name == "diagnose" else Path(__file__).parent / "remote"
+    folder = TEMPLATES / "runtime" if name in _OF_THE_RUNTIME else Path(__file__).parent / "remote"
     text = (folder / f"{name}.sh").read_text("utf-8")
     return re.sub(r"(?m)^ *(#.*)?\n|^ +", "", text)

@@ -1,4 +1,4 @@
-"""Which files of a code folder travel: the working tree, less what git ignores and `.env`."""
+"""Which files of a code folder travel: the working tree, less what git ignores and credentials."""
 
 import os
 import stat
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from slurmrun.errors import InputError
 from slurmrun.runs.code_file import File
+from slurmrun.runs.credentials import credentials_at
 from slurmrun.runs.site import log
 from slurmrun.spec.units import megabytes
 
@@ -33,6 +34,8 @@ def take_snapshot(root: Path, *, without: Path | None = None) -> Snapshot:
     """`without` is a folder to leave out: the workdir, where it lies inside the code."""
     if not root.is_dir():
         raise InputError(f"code: {root} is not a folder")
+    if root.resolve() == Path.home().resolve():
+        raise InputError(f"code: {root} is your home folder, which holds your keys; launch from the project's folder")
     limit_text = os.environ.get("SLURMRUN_MAX_CODE_SIZE", DEFAULT_LIMIT)
     limit = megabytes(limit_text) << 20
     in_git = _git(root, "rev-parse", "--git-dir") is not None and not _git(root, "check-ignore", ".")
@@ -40,14 +43,22 @@ def take_snapshot(root: Path, *, without: Path | None = None) -> Snapshot:
     skipped = f"{without.relative_to(root)}/" if without and without != root and without.is_relative_to(root) else "/"
     files: list[File] = []
     total = 0
+    withheld: dict[str, None] = {}
     for name in _git_names(root) if in_git else _walk(root, "", [("", own_rules)] if own_rules else []):
-        if ".env" in name.split("/") or name.startswith(skipped) or (own_rules and own_rules.match_file(name)):
+        is_ignored = own_rules.check_file(name).include if own_rules else None  # False if a rule with ! names it
+        if is_ignored or name.startswith(skipped):
+            continue
+        if is_ignored is None and (place := credentials_at(name)) and not (in_git and _is_committed(root, name)):
+            withheld[place] = None
             continue
         if file := _examine(root, name):
             files.append(file)
             total += file.size
         if total > limit or len(files) > MAX_FILES:
             raise InputError(_too_large(root, files, limit_text if total > limit else f"{MAX_FILES:,} files"))
+    if withheld:
+        names = ", ".join(list(withheld)[:10])
+        log.warning(f"not sent, as they may hold credentials: {names}. To send one, put !NAME in {OWN_IGNORE_FILE}")
     files = [file.digested() for file in files]
     if mended := [file.name for file in files if file.mended is not None]:
         more = f" and {len(mended) - 1} more" if mended[1:] else ""
@@ -64,6 +75,11 @@ def _git(folder: Path, *arguments: str) -> str | None:
     except FileNotFoundError:
         return None
     return os.fsdecode(done.stdout) if done.returncode == 0 else None
+
+
+def _is_committed(root: Path, name: str) -> bool:
+    """Such a file was shared on purpose, but `.env` is often committed by mistake."""
+    return ".env" not in name.split("/") and bool(_git(root, "--literal-pathspecs", "ls-files", "--", name))
 
 
 def _git_names(folder: Path) -> Iterator[str]:

@@ -12,6 +12,7 @@ from slurmrun.runs.site import SUBMIT_PATIENCE
 from slurmrun.slurm.squeue import FINAL_STATES, QueuedJob
 
 _STORAGE_LAG = 60
+_COULD_NOT_WRITE = 122  # the status of disk::exit in the script
 _SLURMS_CAUSES = {
     "TIMEOUT": "time-limit",
     "DEADLINE": "time-limit",
@@ -97,7 +98,8 @@ def queued_job(directory: Directory, report: Report) -> QueuedJob | None:
 
 def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Verdict:
     submission, end = directory.submissions[-1], own_end(directory)
-    if job and not job.is_over:
+    # Slurm can requeue a job that has recorded its end. That job then only exits.
+    if job and not job.is_over and not (end and (job.is_waiting or (job.started or 0) > end["t"])):
         return _Verdict("pending", job.reason) if job.is_waiting else _Verdict("running", _warning(directory))
     if end:
         code = int(end["exit_code"]) if end["exit_code"] else None
@@ -105,10 +107,11 @@ def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Ve
     events = _of_kind(_current_events(directory), "start", "requeued")
     was_running = bool(events) and events[-1]["event"] == "start"
     ending = job or submission.ending
+    if ending and ending.is_over and directory.cancelled and ending.state != "COMPLETED":
+        return _Verdict("cancelled", ended=ending.ended)
     if ending and ending.is_over:
-        return _slurms_verdict(ending, submission.after if not events and not directory.cancelled else None)
-    patience = 0 if submission.job_id else SUBMIT_PATIENCE
-    if ending is None and (submission.time or 0) + patience >= report.now:
+        return _slurms_verdict(ending, None if events else submission.after)
+    if ending is None and _is_newer_than_queue(directory, report):
         return _Verdict("running" if was_running else "pending")
     noticed = ending.ended if ending else None
     if directory.cancelled:
@@ -118,6 +121,14 @@ def _verdict(directory: Directory, job: QueuedJob | None, report: Report) -> _Ve
     if was_running and report.may_lag and noticed and report.now < noticed + _STORAGE_LAG:
         return _Verdict("running", "gone from the queue; its last record may still be on its way")
     return _Verdict("lost", "gone from Slurm, with no record of its end", ended=noticed)
+
+
+def _is_newer_than_queue(directory: Directory, report: Report) -> bool:
+    """Whether the latest job may have been submitted after Slurm had answered. A node's clock may be behind."""
+    *earlier, latest = directory.submissions
+    previous = report.queue.get(earlier[-1].job_id or "") if earlier else None
+    patience = 0 if latest.job_id else SUBMIT_PATIENCE
+    return (latest.time or 0) + patience >= report.now or bool(previous and not previous.is_over)
 
 
 def _warning(directory: Directory) -> str | None:
@@ -141,6 +152,8 @@ def _cause(directory: Directory, state: State, slurm: QueuedJob | None) -> str |
         return "cancelled"
     if recorded := own_end(directory).get("cause"):
         return str(recorded)
+    if slurm and slurm.exit_code == _COULD_NOT_WRITE and not own_end(directory):
+        return "disk-full"
     return "lost" if state == "lost" else _SLURMS_CAUSES.get(slurm.state if slurm else "", "unknown")
 
 

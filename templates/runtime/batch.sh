@@ -8,7 +8,9 @@ batch::main() {
     sr_home=$HOME sr_run_dir=$1 sr_submission=${2:-0}
     batch::forget_enclosing_job
     if [[ -z $sr_run_dir ]]; then batch::make_run; fi
+    sr::refresh "$sr_run_dir" "$sr_run_dir"/{state,logs}
     sr::locate
+    batch::stay_ended "$sr_submission"
     if [[ $3 ]]; then sr::hook handover::take_over "$3" || exit 1; fi
     batch::claim || exit 1
     # Slurm hands this on to every step. In a private run, the folder's own mode keeps everyone out.
@@ -28,9 +30,17 @@ batch::main() {
     outcome::end succeeded
 }
 
+# An end is final, although Slurm can start a job after it. The status is for the jobs that wait for this one.
+batch::stay_ended() {
+    local end
+    end=$(grep -s "\"event\": \"end\", \"submission\": $1," "$sr_state/events") || return 0
+    [[ $end == *'"state": "succeeded"'* ]]
+    exit
+}
+
 # Returns only if there is to be another attempt in this allocation.
 batch::react() {
-    if [[ $sr_requeued && $sr_kind != cancel ]]; then
+    if [[ $sr_kind == stopped || ($sr_requeued && $sr_kind != cancel) ]]; then
         sr::hook restart::count_requeue
         outcome::leave "$sr_reason"
     fi
@@ -64,18 +74,25 @@ batch::make_run() {
     : >"$sr_run_dir/state/by-hand"
     printf '{"t": %(%s)T, "job": "%s"}\n' -1 "$SLURM_JOB_ID" >"$sr_run_dir/state/submission.0"
     for name in "${sr_secrets[@]}" "${sr_optional_secrets[@]}"; do
-        if [[ ${!name} ]]; then (umask 077 && printf '%s=%s\0' "$name" "${!name}" >>"$sr_run_dir/state/secrets"); fi
+        if [[ ${!name} ]]; then batch::store_secret "$name" "$sr_run_dir/state/secrets"; fi
     done
     commit=$([[ $sr_code ]] && git -C "$sr_code" rev-parse HEAD 2>/dev/null) && commit=\"$commit\" || commit=null
     job::record "$id" "$commit" | sr::publish "$sr_run_dir/run.json"
     sr::log "run $id; its logs are in $sr_run_dir/logs"
 }
 
+batch::store_secret() {
+    (umask 077 && : >>"$2")
+    [[ $(stat -c %a -- "$2") == ?00 ]] || sr::die "$sr_workdir ignores file modes, so others could read the secret $1"
+    printf '%s=%s\0' "$1" "${!1}" >>"$2"
+}
+
 # After a time-out, sbatch may have queued the job twice. The first to start owns the run.
 batch::claim() {
     local -r claim=$sr_state/claim.$sr_submission
     [[ ! -e $sr_state/submission.$((sr_submission + 1)) ]] || return
-    sr::create "$claim" "$SLURM_JOB_ID" || [[ $(cat -- "$claim" 2>/dev/null) == "$SLURM_JOB_ID" ]] || return
+    sr::create "$claim" "$SLURM_JOB_ID" || sr::exists "$claim" || [[ ! -d $sr_state ]] || disk::exit
+    [[ $(cat -- "$claim" 2>/dev/null) == "$SLURM_JOB_ID" ]] || return
     : >"$sr_workdir/active/${sr_run_dir##*/}"
     cmp -s -- "$0" "$sr_run_dir/job.sbatch" || sr::publish "$sr_run_dir/job.sbatch" <"$0"
 }
@@ -88,12 +105,15 @@ batch::attempt() {
     sr::locate
     outcome::reset
     if [[ -e $sr_logs ]]; then outcome::close_lost_attempt; fi
-    if [[ -e $sr_state/cancelled ]]; then outcome::reset && outcome::end cancelled; fi
-    sr::hook restart::begin_attempt
+    if sr::exists "$sr_state/cancelled"; then outcome::reset && outcome::end cancelled; fi
+    if ! { disk::reserve && sr::hook restart::begin_attempt; } && [[ -z $sr_stopping ]]; then
+        disk::blame
+        outcome::give_up
+    fi
     outcome::reset
     if [[ -e $sr_logs ]]; then sr_attempt=$((sr_attempt + 1)) && sr::locate; fi
     sr_stage='' sr_failed_rank=''
-    mkdir -p -- "$sr_logs" "$sr_notes" || sr::die "cannot write to $sr_run_dir"
+    if ! (trap '' TERM INT HUP && mkdir -p -- "$sr_logs" "$sr_notes"); then disk::blame && outcome::give_up; fi
     exec >>"$sr_logs/slurmrun.log" 2>&1
     sr::event start attempt "$sr_attempt" output "$sr_output"
     sr::log "attempt $sr_attempt, job $SLURM_JOB_ID, on $SLURM_JOB_NODELIST"

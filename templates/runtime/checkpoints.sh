@@ -1,11 +1,16 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
 # ---- Checkpoints: folders in output/checkpoints whose names end in a number, and a tracker file that names the
-# latest whole one. A folder with a higher number is still being written, or was cut short.
+# latest complete one. A folder with a higher number is still being written, or was cut short.
 
 checkpoints::latest() {
-    local number
-    read -r number 2>/dev/null <"$sr_output/checkpoints/$sr_tracker"
-    if [[ $number =~ ^[0-9]+$ ]]; then echo $((10#$number)); fi
+    local -r tracker=$sr_output/checkpoints/$sr_tracker
+    if [[ -e $tracker ]] || sr::exists "$tracker"; then checkpoints::number_in "$tracker"; fi
+}
+
+checkpoints::number_in() {
+    local text
+    read -r text 2>/dev/null <"$1"
+    if [[ ${text#$'\357\273\277'} =~ ^([0-9]+)[[:space:]]*$ ]]; then echo $((10#${BASH_REMATCH[1]})); fi
 }
 
 checkpoints::progress_file() { echo "$sr_output/${sr_progress_file:-checkpoints/$sr_tracker}"; }
@@ -20,13 +25,57 @@ checkpoints::list() {
     done | sort -rn
 }
 
-# Trainers empty the tracker before they write it, and only once the newest folder is whole.
+# checkpoints::series [NUMBER]: of those, the trainer's own, which are named like the folder with that number.
+checkpoints::series() {
+    local -r newline=$'\n' all=$(checkpoints::list)
+    local prefix
+    for prefix in {global_step,step,iter,checkpoint,ckpt,epoch,''}{_,-,''}; do
+        if [[ $newline$all$newline =~ $newline${1:-[0-9]+}\ ${prefix}[0-9]+$newline ]]; then
+            grep -E " ${prefix}[0-9]+\$" <<<"$all"
+            return
+        fi
+    done
+}
+
+# checkpoints::resembles NAME MODEL: whether a folder has as many files of each kind as a complete one, and as many
+# bytes. Small files such as a step counter vary more.
+checkpoints::resembles() {
+    (cd -- "$sr_output/checkpoints" && find "$1" "$2" ! -type d -printf '%H %s %P\n') | awk -v name="$1" '
+        { sign = $1 == name ? 1 : -1; size = $2; $1 = $2 = ""; gsub(/[0-9]+/, "")
+          count[$0] += sign; if (sign > 0) has[$0] += size; else needs[$0] += size }
+        END { for (kind in needs) if (count[kind] < 0 || has[kind] < needs[kind] * (needs[kind] > 65536 ? 0.99 : 0.5)) exit 1 }'
+}
+
+# checkpoints::note VERDICT NAME, for pruning. The verdicts are complete, doubtful, guessed and foreign.
+checkpoints::note() { echo "$1 $2" >>"$sr_state/checkpoints"; }
+
+# Before each start of training.
+checkpoints::take_stock() {
+    local latest number name
+    sr::exists "$sr_output/checkpoints" || return 0
+    checkpoints::mend_tracker
+    latest=$(checkpoints::latest)
+    while read -r number name; do
+        if [[ ! -e $sr_state/started.train ]]; then
+            checkpoints::note foreign "$name"
+        elif ((number > ${latest:--1})); then
+            checkpoints::note doubtful "$name"
+        fi
+    done < <(checkpoints::list)
+}
+
+# A trainer that is killed while it writes the tracker leaves it empty.
 checkpoints::mend_tracker() {
     local -r tracker=$sr_output/checkpoints/$sr_tracker
-    local number
-    [[ -f $tracker && ! -s $tracker ]] || return 0
-    if read -r number _ < <(checkpoints::list); then
-        sr::log "warning: $sr_tracker was cut short; it now names checkpoint $number"
-        printf %s "$number" | sr::publish "$tracker"
+    local number name older_number older
+    sr::exists "$tracker" && [[ -f $tracker && -z $(tr -d '\0[:space:]' <"$tracker") ]] || return 0
+    { read -r number name && read -r older_number older; } < <(checkpoints::series)
+    [[ $name ]] || return 0
+    if [[ $older ]] && ! checkpoints::resembles "$name" "$older"; then
+        number=$older_number
+    else
+        checkpoints::note guessed "$name"
     fi
+    sr::log "warning: $sr_tracker was cut short; it now names checkpoint $number"
+    printf %s "$number" | sr::publish "$tracker"
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
 # ---- Helpers, and the entry point of the script's roles.
 
 sr::log() { printf 'slurmrun %(%H:%M:%S)T %s\n' -1 "$*" >&2; }
@@ -15,8 +15,34 @@ sr::hook() { if sr::has "$1"; then "$@"; fi; }
 
 sr::need_path() { [[ -e $1 ]] || sr::die "the $2 is missing: there is no $1 on $SLURMD_NODENAME"; }
 
-# Writes a new file. Of several writers, on any nodes, exactly one succeeds.
-sr::create() { (set -o noclobber && printf '%s\n' "$2" >"$1") 2>/dev/null; }
+sr::after_host_setup() { if sr::has job::host_setup; then job::host_setup "$@"; else "$@"; fi; }
+
+# Calls a function at this shell's exit, ahead of any trap that the user's setup has set. It sees sr_exit_status.
+sr::at_exit() {
+    # A subshell would be shown its parent's trap, which is not its own to run.
+    if ((BASHPID == $$)); then eval "set -- \"\$1\" $(trap -p EXIT)"; fi
+    # shellcheck disable=SC2064  # Both are fixed now.
+    [[ $4 == *"sr::on_exit $1"* ]] || trap "sr::on_exit $1; $4" EXIT
+}
+
+sr::on_exit() {
+    local -r sr_exit_status=$?
+    set +eux
+    "$1"
+    return "$sr_exit_status"
+}
+
+# Prints Slurm's answer, and asks again while there is none. A job that is being stopped has time for two tries.
+sr::insist() {
+    local answer pause
+    for pause in 1 2 4 8 0; do
+        if answer=$(sr::ask timeout 20 "$@" 2>&1); then printf '%s\n' "$answer" && return; fi
+        [[ ! $answer =~ Invalid\ job\ id|no\ longer\ pending ]] && ! ((${#sr_stopping} && pause > 1)) || break
+        sleep "$pause"
+    done
+    printf '%s\n' "$answer" >&2
+    return 1
+}
 
 sr::publish() { cat >"$1.$$.tmp" && mv -f -- "$1.$$.tmp" "$1"; }
 
@@ -109,6 +135,7 @@ sr::main() {
     local -r sr_role_name=${1#--}
     local sr_setting
     for sr_setting in "${@:2}"; do printf -v "${sr_setting%%=*}" %s "${sr_setting#*=}"; done
+    if [[ $sr_run_dir ]]; then sr::refresh "$sr_run_dir" "$sr_run_dir"/{state,logs}; fi
     sr::locate
     job::stage_settings "$sr_stage"
     sr_rank=${sr_rank:-$SLURM_PROCID}

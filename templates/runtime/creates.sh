@@ -3,9 +3,9 @@
 
 creates::exists() {
     if [[ $sr_creates == /* ]]; then
-        [[ -e $sr_creates ]]
+        sr::exists "$sr_creates"
     else
-        [[ -e $sr_output/$sr_creates || ($sr_code && -e $sr_code/$sr_creates) ]]
+        sr::exists "$sr_output/$sr_creates" || { [[ $sr_code ]] && sr::exists "$sr_code/$sr_creates"; }
     fi
 }
 
@@ -16,7 +16,8 @@ creates::unfinished_mark() {
     echo "$sr_workdir/cache/unfinished-$(sha256sum <<<"$path" | cut -c 1-16)"
 }
 
-creates::is_whole() { [[ $sr_creates && ! -e $(creates::unfinished_mark) ]] && creates::exists; }
+# In this order, since the mark is made before the file.
+creates::is_whole() { [[ $sr_creates ]] && creates::exists && ! sr::exists "$(creates::unfinished_mark)"; }
 
 creates::begin() {
     if [[ $sr_creates ]]; then mkdir -p -- "$sr_workdir/cache" && : >"$(creates::unfinished_mark)"; fi

@@ -3,10 +3,13 @@
 
 # Sets when to warn the trainer, when to stop it, and which limit that is for.
 deadline::read() {
-    local end='' lead=$sr_warn_before
+    local end='' lead=$sr_warn_before answer
     sr_limit=time sr_warn_at='' sr_stop_at=''
-    if restart::allows time &&
-        [[ $(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$SLURM_JOB_ID" --format='%S %e %l') =~ ^([0-9]+)\ ([0-9]+)\ [0-9] ]]; then
+    # Without an answer, the last one holds.
+    if restart::allows time && answer=$(SLURM_TIME_FORMAT=%s sr::ask timeout 20 squeue --noheader --jobs="$SLURM_JOB_ID" --format='%S %e %l'); then
+        sr_job_times=${answer:-$sr_job_times}
+    fi
+    if [[ $sr_job_times =~ ^([0-9]+)\ ([0-9]+)\ [0-9] ]]; then
         end=${BASH_REMATCH[2]}
         : "${lead:=$(((end - BASH_REMATCH[1]) / 4 < 900 ? (end - BASH_REMATCH[1]) / 4 : 900))}"
     fi
@@ -28,6 +31,7 @@ deadline::shorten_pause() {
 
 deadline::check() {
     local -r now=$1
+    if restart::allows time && [[ -z $sr_job_times ]]; then deadline::read; fi
     [[ $sr_warn_at ]] && ((now >= (${#sr_warned} ? sr_stop_at : sr_warn_at))) || return 0
     deadline::read # An administrator, or a suspension, may have moved it.
     if [[ $sr_warn_at ]] && ((now >= sr_stop_at)); then

@@ -30,6 +30,7 @@ download::code() {
     download::step fetch code "$sr_code_url" "$sr_listing" "$sr_draft" || return
     while IFS= read -r -d '' file; do download::mend_script "$file"; done < <(find "$sr_draft" -type f -print0)
     rm -f -- "$sr_listing"
+    : >"$sr_state/code.fetched" # What changes after this is the job's work.
     mv -T -- "$sr_draft" "$sr_run_dir/code" || batch::fail "cannot make $sr_run_dir/code"
 }
 

@@ -3,7 +3,9 @@
 
 # The last setup line of a fresh allocation. It waits in place of the training, for as long as shells report.
 terminal::hold() {
-    [[ -z $sr_tag ]] || return 0
+    [[ -z ${sr_tag-} ]] || return 0
+    set +eux
+    sr_setup_item='' # This line may end the stage.
     local seen news quiet=0
     if ((sr_rank > 0)); then
         until [[ $(<"$sr_notes/$sr_stage.board") ]]; do polling::pause 10; done

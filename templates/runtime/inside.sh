@@ -25,6 +25,10 @@ inside::main() {
     cd -- "${sr_code:-$sr_output}" || sr::die "cannot enter ${sr_code:-$sr_output}"
     sr::hook modelarts::environment
     job::environment
+    if sr::has job::setup; then job::setup inside::run_stage "$@"; else inside::run_stage "$@"; fi
+}
+
+inside::run_stage() {
     sr::hook "environment::$sr_stage"
     sr::hook modules::environment
     "${1:-stage::$sr_stage}"

@@ -8,11 +8,15 @@ lock::make_once() {
     local number=0 waited=0 misses=0 holder status
     shift 2
     mkdir -p -- "${lock%/*}" || batch::fail "cannot write to ${lock%/*}" || return
-    until [[ -e $product ]] || sr::create "$lock.$number" "$SLURM_JOB_ID ${SLURM_RESTART_COUNT:-0}"; do
+    until sr::exists "$product" || sr::create "$lock.$number" "$SLURM_JOB_ID ${SLURM_RESTART_COUNT:-0}"; do
         [[ -z $sr_stopping ]] || return
+        sr::refresh "${lock%/*}"
         holder=$(cat -- "$lock.$number" 2>/dev/null)
         if [[ -z $holder ]]; then
-            ((++misses < 60)) || batch::fail "cannot take the lock $lock.$number" || return
+            if ((++misses == 60)); then # Its maker died before it had written its name, or there is no room for ours.
+                [[ -e $lock.$number ]] || batch::fail "cannot take the lock $lock.$number; is the disk full?" || return
+                number=$((number + 1)) misses=0
+            fi
         elif ((waited % 15 == 0)) && lock::is_dead "$holder"; then
             number=$((number + 1))
             continue
@@ -22,7 +26,7 @@ lock::make_once() {
         fi
         sr::run sleep 1
     done
-    [[ -e $product ]] || "$@"
+    sr::exists "$product" || "$@"
     status=$?
     if [[ -e $product ]]; then rm -f -- "$lock".[0-9]*; else rm -f -- "$lock.$number"; fi
     return "$status"
@@ -33,11 +37,11 @@ lock::is_dead() {
     local job restarts answer
     read -r job restarts <<<"$1"
     [[ $job != "$SLURM_JOB_ID" ]] || return 0
-    if ! answer=$(squeue --noheader --states=all --jobs="$job" --Format=State:30,RestartCnt:10 2>&1); then
+    if ! answer=$(sr::ask squeue --noheader --states=all --jobs="$job" --Format=State:30,RestartCnt:10 2>&1); then
         [[ $answer == *'Invalid job id'* ]]
     elif [[ $answer =~ (RUNNING|SUSPENDED|STOPPED|SIGNALING)\ +([0-9]+) ]]; then
         ((BASH_REMATCH[2] > restarts))
     else
-        [[ $answer != *COMPLETING* ]]
+        [[ ! $answer =~ COMPLETING|CONFIGURING|RESIZING ]]
     fi
 }

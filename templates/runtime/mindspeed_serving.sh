@@ -6,8 +6,10 @@ mindspeed::begin_scratch_weights() {
     sr_weights=$sr_run_dir/cache/weights
     rm -rf -- "$sr_weights"
     mkdir -p -- "$sr_weights" || sr::die "cannot make $sr_weights"
-    trap 'rm -rf -- "$sr_weights"' EXIT
+    sr::at_exit mindspeed::remove_scratch_weights
 }
+
+mindspeed::remove_scratch_weights() { rm -rf -- "$sr_weights"; }
 
 # mindspeed::evaluate [TASK DATA]... -- FLAG...
 mindspeed::evaluate() {

@@ -11,11 +11,13 @@ mpi::run() {
     # Short and plain: it holds sockets, and Open MPI splits its agent's path at spaces.
     SLURMRUN_MPI_DIR=$(mktemp -d /tmp/slurmrun-mpi-XXXXXX) || return
     export SLURMRUN_MPI_DIR
-    trap 'rm -rf -- "$SLURMRUN_MPI_DIR" "/dev/shm/${SLURMRUN_MPI_DIR##*/}"' EXIT
+    sr::at_exit mpi::remove_files
     mpi::hide_slurm
     mpi::write_rank "$@" >"$SLURMRUN_MPI_DIR/rank" || return
     if ((sr_rank == 0)); then mpi::head; else mpi::worker; fi
 }
+
+mpi::remove_files() { rm -rf -- "$SLURMRUN_MPI_DIR" "/dev/shm/${SLURMRUN_MPI_DIR##*/}"; }
 
 # Open MPI would start its daemons with srun, and libraries would take a node's task number for a rank.
 mpi::hide_slurm() {
@@ -29,7 +31,7 @@ mpi::write_rank() {
     declare -f
     shopt -p extglob
     declare -p sr_rank sr_stage sr_notes sr_logs
-    printf 'cd -- %q || exit\n' "$PWD"
+    printf 'sr_user_options=%q\ncd -- %q || exit\n' "$sr_user_options" "$PWD"
     if [[ $TMPDIR ]]; then printf 'export TMPDIR=%q\n' "$TMPDIR"; else echo 'unset TMPDIR'; fi
     printf '%q ' mpi::rank "$@"
 }

@@ -2,12 +2,21 @@
 # ---- Once on each node: starts the stage, and leaves none of its processes behind.
 
 node::main() {
-    local child status
+    node::set_traps
+    sr::role_command inside
+    if [[ $sr_image ]] && sr::has container::srun; then node::run_stage; else sr::after_host_setup node::run_stage; fi
+}
+
+node::set_traps() {
     trap 'sr_stopping=yes' TERM INT HUP
     trap 'sr::hook signal::main' USR1 USR2
-    trap node::leave EXIT
-    sr::role_command inside
-    if [[ -z $sr_image ]] || ! sr::has container::srun; then sr::hook job::host_setup; fi
+    sr::at_exit node::leave
+}
+
+node::run_stage() {
+    local child status
+    node::set_traps # again, since host_setup may have set its own
+    sr::refresh "$sr_output" "$sr_output/checkpoints"
     if [[ $sr_image ]]; then sr::hook container::wrap; fi
     # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
     set -m
@@ -47,8 +56,11 @@ node::watch() {
 }
 
 node::leave() {
-    local -r status=$?
-    if ((status)); then sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $status"; fi
+    if ((sr_exit_status)); then
+        sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $sr_exit_status"
+    else
+        : >"$sr_notes/$sr_stage.finished.$sr_rank"
+    fi
     sr::hook signs::stop_counting
     # shellcheck disable=SC2046  # With the tool that it may be waiting for.
     if [[ $sr_sampler ]]; then kill -KILL $(sr::with_descendants "$sr_sampler") 2>/dev/null; fi

@@ -11,26 +11,36 @@ outcome::set() { sr_kind=$1 sr_cause=$2 sr_category=$3 sr_reason=$4; }
 
 outcome::verdict() { head -n 1 -- "$sr_notes/verdict" 2>/dev/null; }
 
+outcome::describe_job() {
+    sr_job=" $(sr::insist scontrol --oneliner show job "$SLURM_JOB_ID" 2>/dev/null) "
+    sr_job=" ${sr_job#* UserId=}" # The name comes before this, and may hold anything.
+}
+
 # Steps may die of what Slurm does to the job before its signal reaches this shell, so Slurm is asked.
 outcome::ask_slurm() {
     local said
-    sr_job=" $(timeout 20 scontrol --oneliner show job "$SLURM_JOB_ID" 2>/dev/null) "
-    sr_job=" ${sr_job#* UserId=}" # The name comes before this, and may hold anything.
+    local -r was_stopping=$sr_stopping
+    outcome::describe_job
+    # The signal that has come meanwhile may have ended the question too.
+    if [[ $sr_stopping != "$was_stopping" || ($sr_stopping && -z ${sr_job// /}) ]]; then outcome::describe_job; fi
     said=$(tail -c "+$((sr_slurm_log_size + 1))" -- "$sr_slurm_log" 2>/dev/null | grep -a "JOB $SLURM_JOB_ID ")
     if [[ $sr_job =~ \ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] > SLURM_RESTART_COUNT)); then sr_requeued=yes; fi
-    if [[ -e $sr_state/cancelled ]]; then
+    if sr::exists "$sr_state/cancelled"; then
         outcome::set cancel cancelled scheduler ''
     elif [[ $sr_job =~ \ (Reason=TimeLimit|JobState=TIMEOUT)\  || ${said^^} == *'TIME LIMIT'* ]]; then
         outcome::set time time-limit scheduler 'the time limit was reached'
     elif [[ $sr_job =~ \ (Reason=NodeDown|JobState=NODE_FAIL)\  || ${said^^} == *'NODE FAIL'* ]]; then
         outcome::set node node-failure hardware 'a node failed'
-        sr_failed_node=$(sinfo --noheader --Node --states=down --nodes="$SLURM_JOB_NODELIST" --format=%N | head -n 1)
+        sr_failed_node=$(sr::ask timeout 5 sinfo --noheader --Node --states=down --nodes="$SLURM_JOB_NODELIST" --format=%N | head -n 1)
     elif [[ $sr_job =~ \ PreemptTime=[0-9] || ${said^^} == *PREEMPT* ]]; then
         outcome::set preempt preempted scheduler 'the job was preempted'
     elif [[ $sr_requeued ]]; then
         outcome::set preempt requeued scheduler 'the job was put back in the queue'
-    elif [[ $sr_stopping || $sr_job =~ \ JobState=(COMPLETING|CANCELLED) ]]; then
+    elif [[ $sr_job =~ \ JobState=(COMPLETING|CANCELLED) || ($sr_stopping && $sr_job == *' JobState='*) ]]; then
+        # Slurm has a reason for every other way in which it ends a job.
         outcome::set cancel cancelled scheduler ''
+    elif [[ $sr_stopping ]]; then
+        outcome::set stopped unknown scheduler 'Slurm is stopping the job, and does not say why'
     else
         return 1
     fi
@@ -71,6 +81,7 @@ outcome::judge() {
             ;;
         *) if [[ $sr_source == logs ]]; then outcome::read_logs "$first" "$sr_exit_code"; fi ;;
         esac
+        disk::reserve || disk::blame
     fi
     outcome::record "$first"
 }
@@ -85,7 +96,7 @@ outcome::record() {
 
 # An attempt with no record of its end lost its supervisor, which happens with the first node.
 outcome::close_lost_attempt() {
-    [[ ! -e $sr_notes/stopped ]] || return
+    ! sr::exists "$sr_notes/stopped" || return
     sr_lost_at=$(stat -c %Y -- "$sr_logs"/* | sort -n | tail -n 1)
     sr_failed_node=$(head -n 1 -- "$sr_logs/nodes" 2>/dev/null) sr_stage=$(tail -n 1 -- "$sr_logs/stages" 2>/dev/null)
     outcome::set node node-failure hardware "the batch script was lost${sr_failed_node:+ with $sr_failed_node}"
@@ -96,6 +107,7 @@ outcome::close_lost_attempt() {
 outcome::leave() {
     sr_closed=yes
     trap '' TERM INT HUP
+    disk::release
     sr::log "$1"
     sr::event requeued
     sr::hook upload::stop
@@ -104,6 +116,8 @@ outcome::leave() {
 }
 
 outcome::give_up() {
+    # Slurm has not said whether it will start the job again.
+    if [[ $sr_kind == node && $sr_source == slurm && -z ${sr_job// /} ]]; then outcome::leave "$sr_reason"; fi
     case $sr_kind in
     cancel) outcome::end cancelled ;;
     time | total-time) outcome::end timeout ;;
@@ -116,19 +130,23 @@ outcome::give_up() {
 outcome::end() {
     sr::hook upload::finish "$1"
     local -r summary="$1${sr_reason:+: $sr_reason}"
+    local is_recorded=yes
     sr_closed=yes
     trap '' TERM INT HUP
-    : >"$sr_notes/stopped"
-    rm -f -- "$sr_state"/secrets*
+    disk::release
     sr::log "$summary"
-    sr::event end state "$1" exit_code "$sr_exit_code" reason "$sr_reason" cause "$sr_cause"
-    rm -f -- "$sr_workdir/active/${sr_run_dir##*/}"
+    sr::event end state "$1" exit_code "$sr_exit_code" reason "$sr_reason" cause "$sr_cause" || is_recorded=''
+    # Only now, since a job that is lost before that record starts again, and needs its secrets.
+    : 2>/dev/null >"$sr_notes/stopped"
+    rm -f -- "$sr_state"/secrets*
+    if [[ $is_recorded ]]; then rm -f -- "$sr_workdir/active/${sr_run_dir##*/}"; fi
     sr::hook handover::dismiss_standby
     if [[ $1 == succeeded || $1 == cancelled ]]; then sr_event=end; else sr_event=failure; fi
     sr::hook notify::send "$sr_event" "$1" "$summary"
     sr::hook upload::in_time_left "$1"
     sr::hook notify::finish
     sr::hook code::thin
+    [[ $is_recorded || $1 != failed ]] || disk::exit
     exit "${sr_exit_code:-1}"
 }
 

@@ -17,7 +17,7 @@ ray::run() {
     # Short, as socket paths are limited to 107 bytes. Ray opens its own folder to all, so that lies inside ours.
     sr_ray_prefix=/tmp/ray-$sr_port-$SLURM_JOB_ID
     mkdir -m 700 -- "$sr_ray_prefix-$sr_rank" || return
-    trap ray::stop EXIT
+    sr::at_exit ray::stop
     sr_worker_ports=$(sr::free_ports 10002 19999 999 $((SLURM_JOB_ID * sr_node_count + sr_rank)))
     # The module slurmrun_ray_start says why the agents' ports are named.
     local -r sr_agent_ports=$(sr::free_ports 30000 32760 4)

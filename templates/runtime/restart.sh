@@ -10,7 +10,7 @@ restart::save() {
 # A step or a log line is no progress: only a newer checkpoint is.
 restart::progress() {
     local -r file=$(checkpoints::progress_file)
-    if [[ -f $file && -s $file ]] && (($(stat -Lc %s -- "$file") <= 1048576)); then
+    if sr::exists "$file" && [[ -f $file && -s $file ]] && (($(stat -Lc %s -- "$file") <= 1048576)); then
         cksum <"$file" | tr ' ' -
     else
         stat -Lc %s-%y -- "$file" 2>/dev/null | tr ' ' - | grep . || echo none
@@ -21,7 +21,7 @@ restart::progress() {
 restart::count() {
     sr_used=$((sr_used + ($1 > sr_began ? $1 - sr_began : 0))) sr_began=$1
     [[ $(restart::progress) == "$sr_progress" ]] || sr_streak=0
-    [[ $sr_kind == time || $sr_kind == preempt ]] || sr_streak=$((sr_streak + 1))
+    [[ $sr_kind =~ ^(time|preempt|stopped)$ ]] || sr_streak=$((sr_streak + 1))
     restart::save
     if ((sr_streak > sr_max_restarts)); then
         sr_reason+="; restart.max is $sr_max_restarts, and as many restarts in a row made no progress"
@@ -43,6 +43,9 @@ restart::begin_attempt() {
             sr::hook notify::send restart running "restarting: $sr_reason"
         elif [[ -e $sr_state/given-up ]]; then
             read -r sr_cause sr_reason <"$sr_state/given-up"
+            outcome::give_up
+        elif ((sr_attempts >= sr_max_attempts)); then # The last job was killed before it could count its attempt.
+            outcome::set crash unknown scheduler "restart.max_attempts is $sr_max_attempts"
             outcome::give_up
         fi
     else
@@ -94,7 +97,7 @@ restart::pause() {
     wait $!
     kill $! 2>/dev/null
     # Slurm may have stepped in meanwhile.
-    [[ $sr_stopping || -e $sr_state/cancelled ]] || return 0
+    [[ $sr_stopping ]] || sr::exists "$sr_state/cancelled" || return 0
     outcome::reset
     outcome::ask_slurm
     batch::react

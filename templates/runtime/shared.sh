@@ -8,7 +8,7 @@ shared::locate() {
         # A run keeps the product that it began with, even if the raw files change or go.
         pin=$sr_state/shared.$name.$(printf '%s\n' "$sr_key" "${sr_inputs[@]}" | sha256sum | cut -c 1-16)
         key=$(cat -- "$pin" 2>/dev/null)
-        if [[ ! -e $sr_workdir/cache/$name-$key/.done ]]; then
+        if [[ -z $key ]] || ! sr::exists "$sr_workdir/cache/$name-$key/.done"; then
             key=$({
                 printf '%s\n' "$sr_key" "${sr_inputs[@]}"
                 shared::list_inputs | LC_ALL=C sort
@@ -45,5 +45,5 @@ shared::fill() {
 
 shared::need() {
     local -r variable=sr_shared_$1
-    [[ -e ${!variable}/.done ]] || sr::die "stage $1 has not been run for these inputs; do not skip it"
+    [[ -e ${!variable}/.done ]] || sr::exists "${!variable}/.done" || sr::die "stage $1 has not been run for these inputs; do not skip it"
 }

@@ -29,9 +29,9 @@ stages::is_done() {
 }
 
 stages::run_own() {
+    if [[ $sr_stage == train ]]; then checkpoints::take_stock; fi
     : >"$sr_state/started.$sr_stage"
     sr::hook creates::begin
-    if [[ $sr_stage == train ]]; then checkpoints::mend_tracker; fi
     if [[ $sr_stage == train ]] && sr::has prune::around; then prune::around stages::step; else stages::step; fi || return
     sr::hook verl::check_complete && sr::hook creates::finish || return
     echo "$sr_key" | sr::publish "$sr_state/done.$sr_stage"
@@ -56,7 +56,21 @@ stages::step() {
     status=$?
     # A program may answer a signal with status 0, and is not finished for that.
     [[ -z $sr_stopping$(outcome::verdict) ]] || return
-    ((status == 0)) || stages::blame "$status"
+    sr::refresh "$sr_notes"
+    if ((status)) || [[ -e $sr_notes/$sr_stage.failure ]]; then stages::blame "$status"; else stages::prove "$count"; fi
+}
+
+# srun can return 0 when a node has died, so each node must have reported its own success.
+stages::prove() {
+    local rank names
+    read -ra names <<<"$sr_names"
+    for ((rank = 0; rank < $1; rank++)); do
+        [[ ! -e $sr_notes/$sr_stage.finished.$rank ]] || continue
+        outcome::set node node-failure hardware "${names[rank]} did not report the end of stage $sr_stage"
+        sr_failed_node=${names[rank]} sr_failed_rank=$rank
+        sr::log "$sr_reason"
+        return 1
+    done
 }
 
 stages::watched() {
@@ -76,10 +90,9 @@ stages::watched() {
 stages::blame() {
     local -r note=$sr_notes/$sr_stage.failure
     local rank status names how
-    # The attempt to create the note also defeats a stale NFS lookup.
-    # Without one, a node's role was killed, and could not end its processes.
+    # Without a note, a node's role was killed, and could not end its processes.
     if sr::create "$note" "- $1"; then sr::on_nodes sweep; fi
-    read -r rank status <"$note"
+    read -r rank status 2>/dev/null <"$note"
     sr::hook torchrun::blame
     read -ra names <<<"$sr_names"
     how="exited with status ${status:=$1}"

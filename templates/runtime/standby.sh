@@ -2,6 +2,6 @@
 # ---- Where jobs cannot be requeued, the next one waits in the queue from the start.
 
 standby::submit() {
-    handover::submit_standby "$(cut -d ' ' -f 6 "$sr_state/budget" 2>/dev/null)" ||
+    handover::queue_successor "$sr_excluded" ||
         sr::log 'warning: Slurm took no standby job, so the run cannot outlive its first node'
 }

@@ -9,10 +9,8 @@ storage::load_secrets() {
     while IFS= read -r -d '' item; do sr_storage_env+=("$item"); done <"$sr_state/secrets"
 }
 
-storage::prepared() {
+storage::with_secrets() {
     local sr_item
-    sr::hook job::host_setup
-    set +x
     for sr_item in "${sr_storage_env[@]}"; do export "${sr_item?}"; done
     "$@"
 }
@@ -43,7 +41,7 @@ storage::try() {
     local sr_text sr_item
     storage::load_secrets
     sr_storage_error='' sr_storage_final=''
-    if storage::run storage::prepared "$@" >"$sr_said" 2>&1; then
+    if storage::run sr::after_host_setup storage::with_secrets "$@" >"$sr_said" 2>&1; then
         rm -f -- "$sr_said"
         return 0
     fi

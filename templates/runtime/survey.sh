@@ -42,10 +42,10 @@ survey::run() {
     sr_node_cpus=${sr_cpus:-$(tr , '\n' <<<"$SLURM_JOB_CPUS_PER_NODE" | sed 's/(.*//' | sort -n | head -n 1)}
     # Names need not resolve, so addresses come from Slurm. Where it has only the name again, a blank says so.
     if [[ ! $sr_node_addrs ]]; then
-        sr_node_addrs=$(scontrol --oneliner show node "$SLURM_JOB_NODELIST" |
+        sr_node_addrs=$(sr::insist scontrol --oneliner show node "$SLURM_JOB_NODELIST" |
             sed -n 's/^NodeName=\([^ ]*\).* NodeAddr=\([^ ]*\).*/\1=\2/p' | sed 's/^\(.*\)=\1$//' | tr '\n' ' ')
     fi
-    : "${sr_kill_wait:=$(scontrol show config | sed -n 's/^KillWait *= *\([0-9]*\).*/\1/p')}"
+    : "${sr_kill_wait:=$(sr::ask scontrol show config | sed -n 's/^KillWait *= *\([0-9]*\).*/\1/p')}"
     sr_names='' sr_addresses='' sr_interfaces='' sr_port=''
     sr::role_command survey
     sr::patiently sr::run sr::srun "$SLURM_JOB_NUM_NODES" "${sr_role[@]}" "sr_node_addrs=$sr_node_addrs" >"$answers"
@@ -57,7 +57,7 @@ survey::run() {
     ((count == SLURM_JOB_NUM_NODES)) || survey::blame_silence "$known" || return
     tr ' ' '\n' <<<"${sr_names% }" >"$sr_logs/nodes"
     sr::event nodes names "${sr_names% }"
-    sr::hook accelerator::find_devices
+    sr::hook accelerator::find_devices || return
     survey::check_devices
 }
 

@@ -22,14 +22,22 @@ terminal::main() {
 }
 
 terminal::attend() {
-    trap 'node::kill_all; if [[ $sr_image ]]; then sr::hook container::leave; fi' EXIT
     sr::role_command terminal_inside
-    {
-        if [[ -z $sr_entered ]]; then sr::hook job::host_setup; fi
-        if [[ $sr_image ]]; then sr::hook container::wrap; fi
-    } </dev/null >&2
+    exec {sr_input}<&0 {sr_result}>&1 </dev/null >&2
+    if [[ $sr_entered ]]; then terminal::start; else sr::after_host_setup terminal::start; fi
+}
+
+terminal::start() {
+    sr::at_exit terminal::leave
+    if [[ $sr_image ]]; then sr::hook container::wrap; fi
+    exec <&"$sr_input" >&"$sr_result" {sr_input}<&- {sr_result}>&-
     SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir$sr_tag "${sr_role[@]}" "${own[@]}" "sr_term=$TERM"
     exit
+}
+
+terminal::leave() {
+    node::kill_all
+    if [[ $sr_image ]]; then sr::hook container::leave; fi
 }
 
 terminal_inside::main() {

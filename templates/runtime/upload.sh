@@ -96,11 +96,11 @@ upload::main() {
 # upload::round running|STATE. The files that name a checkpoint are read before it is sent, and sent after it.
 upload::round() {
     local -r notes=$sr_state/upload tracker=checkpoints/$sr_tracker
-    local failed=0 latest='' sr_passed_over=''
+    local failed=0 latest sr_passed_over=''
     bucket::open "$sr_upload_url"
     mkdir -p -- "$notes" && rm -f -- "$notes"/{tracker,progress}
-    cp -p -- "$sr_output/$tracker" "$notes/tracker" 2>/dev/null && read -r latest <"$notes/tracker"
-    if [[ $latest =~ ^[0-9]+$ ]]; then latest=$((10#$latest)); else latest=''; fi
+    sr::exists "$sr_output/$tracker" && cp -p -- "$sr_output/$tracker" "$notes/tracker" 2>/dev/null
+    latest=$(checkpoints::number_in "$notes/tracker")
     if [[ $sr_progress_file ]]; then cp -p -- "$sr_output/$sr_progress_file" "$notes/progress" 2>/dev/null; fi
     bucket::rclone copy --local-no-check-updated "$sr_run_dir/logs" "$sr_remote/logs" || return
     [[ -d $sr_output ]] || return 0

@@ -52,8 +52,8 @@ def executable(path, text):
 class Lab:
     """`folder` is the client's working directory. `shared` is on the cluster, and any account may write there."""
 
-    def __init__(self, box, folder):
-        self.box, self.folder = box, folder
+    def __init__(self, box, folder, *, owns_queue=True):
+        self.box, self.folder, self.owns_queue = box, folder, owns_queue
         self.shared = Path(tempfile.mkdtemp(dir=box.directory.parent, prefix="lab"))
         self.shared.chmod(0o777)
         self.path = folder / "lab.yaml"
@@ -63,13 +63,14 @@ class Lab:
         # Where ssh is not installed, the sandbox's is the only one.
         self.env = {**os.environ, "PATH": f"{os.environ['PATH']}:{box.bin}", "SLURMRUN_CLUSTER": str(self.path)}
         login_setup = [*self.profile["login_setup"], f'export PATH={self.wrappers}:"$PATH"']
-        self.configure(workdir=str(self.shared / "work"), login_setup=login_setup)
+        workdir = box.shared / self.shared.name if hasattr(box, "shared") else self.shared / "work"
+        self.configure(workdir=str(workdir), login_setup=login_setup)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        if jobs := self.queue():
+        if self.owns_queue and (jobs := self.queue()):
             self.slurm("scancel", *jobs)
             until(lambda: not self.queue())
         shutil.rmtree(self.shared, ignore_errors=True)

@@ -19,7 +19,7 @@ kernel_faults() {
 
 # Runs on the node. It only reads: DCGM's watches are the site's to set.
 examine() {
-    eval "$1" >/dev/null 2>&1 </dev/null
+    eval "set --; $1" >/dev/null 2>&1 </dev/null
     set +eu
     PATH=$PATH:/usr/local/bin:/usr/local/sbin
     section nvidia-smi nvidia-smi --format=csv,noheader,nounits \
@@ -51,7 +51,7 @@ health() {
     local -A job_on=()
     local said job hosts name index
     need_slurm
-    said=$(squeue --noheader --all --user="$UID" --states=RUNNING --format='%A %N %.15j' 2>&1) ||
+    said=$(sr::ask squeue --noheader --all --user="$UID" --states=RUNNING --format='%A %N %.15j' 2>&1) ||
         fail 3 "Slurm does not answer: ${said##*$'\n'}"
     while read -r job hosts name; do
         [[ $job =~ ^[0-9]+$ && $name != slurmrun-health ]] || continue

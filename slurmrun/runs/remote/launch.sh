@@ -29,13 +29,13 @@ answer_as_accepted() {
 
 launch_one() {
     local -r source_run=${source_runs[$1]} dependency=${dependencies[$1]}
-    local record doomed='' after_id='' sbatch_options=()
+    local record doomed='' after_id='' wanted='' sbatch_options=()
     id=${ids[$1]} number=0
     dir=$runs/$id incoming=$upload/runs/$id
     if (($1 > 0)); then so_far=$'\n'"That was $id; the sweep's earlier runs are queued, and the same --id sends the rest."; fi
     if [[ $after ]]; then
         depend "$after"
-    elif [[ $source_run && -e $workdir/active/$source_run ]]; then
+    elif [[ $source_run ]] && sr::exists "$workdir/active/$source_run"; then
         depend "$source_run"
     fi
     { note_submission >"$incoming/state/submission.0" && : >"$incoming/state/submitting" &&
@@ -59,24 +59,29 @@ launch_one() {
         # In the columns of squeue.py.
         printf -v record '%s\037' "$job" PENDING "$dir" '' '' "$now" '' ''
         if ((outcome == 0)) && [[ -z $asked ]]; then accepted+=("$record"); fi
+        if ((outcome == 0)) && [[ $wanted ]]; then follow_handover "$job"; fi
     fi
     case ${doomed:-$outcome} in
-    2 | 3 | 4) unset "marks[${#marks[@]}-1]" && rm -rf -- "$dir" "$workdir"/{active,recent}/"$id" && fail "$outcome" "$said" ;;
+    2 | 3 | 4)
+        # An adopted run may have had a job before, whose results stay.
+        if ! sr::exists "$dir/state/claim.0"; then
+            unset "marks[${#marks[@]}-1]"
+            rm -rf -- "$dir" "$workdir"/{active,recent}/"$id"
+        fi
+        fail "$outcome" "$said"
+        ;;
     30) fail 3 "$said" ;;
     esac
 }
 
 # Makes the job wait for a run. Sets `doomed` if that has already ended otherwise than well.
 depend() {
-    local number job submitted standby wanted
+    local number job previous submitted
     find_run "$1" && after_id=$found
     [[ $asked ]] || need_queue # once for a whole sweep
     current_job "$after_id"
-    if is_live "$job"; then
-        wanted=afterok:$job${dependency:+,$dependency}
-        if [[ -z $dependency ]] && read -r standby 2>/dev/null <"$runs/$after_id/state/standby.$number"; then
-            wanted+="?afterok:$standby"
-        fi
+    if [[ $job ]] && may_be_live; then
+        wanted=$(awaited_jobs)
         sbatch_options+=(--dependency="$wanted" --kill-on-invalid-dep=yes)
     elif [[ -z $job ]] && ((submitted + submit_patience >= asked)); then
         fail 3 "$after_id is still being submitted"
@@ -84,6 +89,26 @@ depend() {
         ! grep -qs "\"submission\": $number,.*\"state\": \"succeeded\"" "$runs/$after_id/state/events"; then
         doomed=yes
     fi
+}
+
+# After current_job. Slurm cannot mix "and" with "or".
+awaited_jobs() {
+    local standby
+    if [[ -z $dependency ]] && read -r standby 2>/dev/null <"$runs/$after_id/state/standby.$number"; then
+        echo "afterok:$job?afterok:$standby"
+    else
+        echo "afterok:$job${dependency:+,$dependency}"
+    fi
+}
+
+# A run names its next job and then looks for jobs that wait for it. So either it has found ours, or we now find its.
+follow_handover() {
+    local number job previous submitted latest said
+    while current_job "$after_id" && latest=$(awaited_jobs) && [[ $job && $latest != "$wanted" ]]; do
+        wanted=$latest
+        said=$(sr::ask scontrol update JobId="$1" Dependency="$wanted" 2>&1) ||
+            echo "$after_id has a new job, and Slurm would not let $id wait for that: $said" >&2
+    done
 }
 
 # Another launch with this id came first. It may still be at work, or have died before sbatch;

@@ -12,6 +12,7 @@ list_attempt() {
     local -r folder=attempt-$1
     local stages=() name rank
     nodes=() files=() file_nodes=()
+    sr::refresh "$folder"
     mapfile -t nodes 2>/dev/null <"$folder/nodes"
     mapfile -t stages 2>/dev/null <"$folder/stages"
     for name in "${stages[@]}"; do
@@ -129,9 +130,12 @@ announce() {
     fi
 }
 
+# [GOES_ON]
 send_new() {
     local -r script_log=attempt-$attempt/slurmrun.log
     local index sizes script_size name announced=''
+    # NFS tells a file's true size only once it has been opened, and the last look must miss nothing.
+    [[ $1 ]] || for name in "attempt-$attempt"/*.log slurm.log; do : 2>/dev/null <"$name"; done
     # Measured first, so that the news of a stage's end cannot overtake its output.
     script_size=$(stat -c %s -- "$script_log" 2>/dev/null)
     list_attempt "$attempt"
@@ -161,12 +165,13 @@ logs() {
     fi
     while :; do
         live=''
+        sr::refresh "$workdir/active" .
         if ((SECONDS < deadline)) && [[ -e $workdir/active/$id ]]; then live=yes; fi
         while [[ $later_attempts && -d attempt-$((attempt + 1)) ]]; do
             send_new
             attempt=$((attempt + 1))
         done
-        send_new
+        send_new "$live"
         [[ $live ]] || return 0
         sleep 0.3
     done

@@ -2,38 +2,73 @@
 # Cancelling and removing runs.
 
 cancel() {
-    local id number job submitted jobs=() said other
+    local id number job previous submitted jobs=() going=() marked=() said other
     need_queue
     select_runs "$@"
     for id in "${selected[@]}"; do
         current_job "$id"
-        is_live "$job" || [[ -e $workdir/active/$id && -z $job ]] || continue
+        may_be_live || [[ -e $workdir/active/$id && -z $job ]] || continue
+        going+=("$id")
         # Tells the job that this is no fault to recover from, and keeps the answer for when Slurm has forgotten.
-        echo "$asked" >"$runs/$id/state/cancelled"
+        if sr::create "$runs/$id/state/cancelled" "$asked"; then marked+=("$runs/$id/state/cancelled"); fi
+    done
+    # A run may have moved to a new job meanwhile. One that this second answer lacks will find the mark.
+    if ((${#going[@]})); then read_queue; fi
+    for id in "${selected[@]}"; do
+        current_job "$id"
         for other in $job ${job_in_dir[$runs/$id/]}; do if is_live "$other"; then jobs+=("$other"); fi; done
     done
-    if ((${#jobs[@]})) && ! said=$(scancel "${jobs[@]}" 2>&1) && [[ ! $said =~ already\ complet|Invalid\ job\ id ]]; then
-        for id in "${selected[@]}"; do
-            if [[ $(cat -- "$runs/$id/state/cancelled" 2>/dev/null) == "$asked" ]]; then rm -- "$runs/$id/state/cancelled"; fi
-        done
+    if ((${#jobs[@]})) && ! said=$(sr::ask scancel "${jobs[@]}" 2>&1) &&
+        grep -qvE 'already complet|Invalid job id' <<<"$said"; then
+        rm -f -- "${marked[@]}"
         if [[ $said =~ contact|timed\ out ]]; then fail 3 "$said"; else fail 4 "$said"; fi
     fi
     status "${selected[@]}"
 }
 
-# The runs that have anything under output/.
+# The runs whose job has written anything. A folder that cannot be searched may hold anything.
 with_output() {
     local id
-    for id; do if [[ $(find "$runs/$id/output" -mindepth 1 -print -quit 2>/dev/null) ]]; then echo "$id"; fi; done
+    for id; do
+        cd -- "$runs/$id" || exit 2
+        sr::refresh .
+        if [[ $({ [[ ! -e output ]] || find output -mindepth 1 -print -quit; job_files; } 2>&1 | tr '\0' x | head -c 1) ]]; then
+            echo "$id"
+        fi
+    done
+}
+
+# The paths in a run's recipe, with their links resolved.
+paths_of() {
+    grep -oE '["= ]~?/[^":, ]*' -- "$runs/$1/run.json" | cut -c 2- | while read -r path; do echo "${path/#\~/$HOME}"; done |
+        xargs -r -d '\n' realpath -m --
+    grep -oE '"/[^":]* [^":]*' -- "$runs/$1/run.json" | cut -c 2- | xargs -r -d '\n' realpath -m --
+} 2>/dev/null
+
+refuse_used() {
+    local -r real_runs=$(realpath -- "$runs")
+    local marker user id paths number job previous submitted
+    for marker in "$workdir"/active/*; do
+        user=${marker##*/}
+        [[ -e $marker ]] && current_job "$user" && may_be_live || continue
+        paths=$'\n'$(paths_of "$user")$'\n'
+        for id; do
+            if [[ $paths == *$'\n'"$real_runs/$id"[/$'\n']* ]] ||
+                grep -qsE "runs/${id//./\\.}(\$|[^A-Za-z0-9._-])" -- "$runs/$user/job.sbatch"; then
+                fail 2 "nothing was removed: $user is live, and uses the files of $id. Wait for it, or cancel it"
+            fi
+        done
+    done
 }
 
 remove() {
-    local id number job submitted link
+    local id number job previous submitted link
     need_queue
     for id; do
         current_job "$id"
-        if is_live "$job"; then fail 2 "$id is live again; cancel it first"; fi
+        if is_live "$job" || { [[ -e $workdir/active/$id ]] && may_be_live; }; then fail 2 "$id is live again; cancel it first"; fi
     done
+    refuse_used "$@"
     mkdir -p -- "$workdir/incoming"
     for id; do
         link=$(readlink -- "$runs/$id/snapshot") link=${link%/code}

@@ -4,6 +4,6 @@
 nodes() {
     local said
     need_slurm
-    { said=$(sinfo --noheader --all --Node --Format="$format" 2>&1 >&3); } 3>&1 ||
+    { said=$(sr::ask sinfo --noheader --all --Node --Format="$format" 2>&1 >&3); } 3>&1 ||
         fail 3 "Slurm does not answer: ${said##*$'\n'}"
 }

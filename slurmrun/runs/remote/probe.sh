@@ -4,7 +4,7 @@
 probe() {
     local nodes container=none
     need_slurm
-    nodes=$(sinfo --noheader --Node --Format="$sinfo_format" 2>&1) || fail 3 "Slurm does not answer: ${nodes##*$'\n'}"
+    nodes=$(sr::ask sinfo --noheader --Node --Format="$sinfo_format" 2>&1) || fail 3 "Slurm does not answer: ${nodes##*$'\n'}"
     if command -v apptainer >/dev/null; then container=apptainer; fi
     if command -v enroot >/dev/null; then container=enroot; fi
     if srun --help 2>/dev/null | grep -q -- --container-image; then container=pyxis; fi

@@ -11,6 +11,6 @@ queue() {
         options+=(--user="$said")
     fi
     # Without SLURM_BITSTR_LEN a long list of an array's tasks is cut.
-    { said=$(SLURM_BITSTR_LEN=0 squeue --noheader --all --noconvert "${options[@]}" --Format="$format" 2>&1 >&3); } 3>&1 ||
+    { said=$(SLURM_BITSTR_LEN=0 sr::ask squeue --noheader --all --noconvert "${options[@]}" --Format="$format" 2>&1 >&3); } 3>&1 ||
         fail 3 "Slurm does not answer: ${said##*$'\n'}"
 }

@@ -15,10 +15,19 @@ receive() {
     find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
     problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || cannot_store "$problem"
     upload=$problem
+    if ((${#hidden[@]})); then need_private_files; fi
     # Once begun, a submission is seen through even if the client goes away.
     trap : HUP PIPE INT
     problem=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $upload/end ]] ||
         cannot_store "$problem"
+}
+
+# Some network and FUSE file systems give every file the same mode.
+need_private_files() {
+    local probe
+    probe=$(mktemp -- "$upload/XXXXXX" 2>/dev/null) || return 0 # The upload will meet the same fault, and name it.
+    [[ $(stat -c %a -- "$probe") == ?00 ]] ||
+        fail 2 "$workdir ignores file modes, so other accounts could read ${hidden[*]}. Choose another workdir"
 }
 
 # A repeat of a launch that has its jobs needs no room, and must not be told that it failed.

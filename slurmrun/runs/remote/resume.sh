@@ -10,9 +10,9 @@ resume() {
     trap leave EXIT
     receive
     dir=$runs/$id incoming=$upload/runs/$id
-    (set -o noclobber && exec >"$dir/state/submission.$next" && { note_submission || rm -- "$dir/state/submission.$next"; }) 2>/dev/null
+    sr::create "$dir/state/submission.$next" "$(note_submission)"
     outcome=$?
-    [[ -e $dir/state/submission.$next ]] || cannot_store 'No space left for the submission'
+    sr::exists "$dir/state/submission.$next" || cannot_store 'No space left for the submission'
     if ((outcome)); then
         echo "run $id has been resumed already" >&2
         answer "$id"

@@ -43,7 +43,7 @@ find_run() {
         [[ $found ]] || found=$(with_job "$1" "$runs")
         [[ $found ]] || fail 2 "no run in $runs has the job id $1"
         return
-    elif [[ -e $runs/$1/run.json ]]; then
+    elif [[ -e $runs/$1/run.json ]] || sr::exists "$runs/$1/run.json"; then
         found=$1
         return
     fi

@@ -58,7 +58,7 @@ slurm_logs() {
     local config value node
     need_slurm
     check_pattern
-    config=$(scontrol show config 2>&1) || fail 3 "Slurm does not answer: ${config##*$'\n'}"
+    config=$(sr::ask scontrol show config 2>&1) || fail 3 "Slurm does not answer: ${config##*$'\n'}"
     setting SlurmctldLogFile
     if [[ -f $value && -r $value ]]; then lines_about "$value" "$about" | show slurmctld; else say_why_not slurmctld "$value"; fi
     setting SlurmdLogFile

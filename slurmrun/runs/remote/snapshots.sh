@@ -46,6 +46,7 @@ release() {
 # A launch that was killed, or a run that was deleted by hand, has not released its snapshot.
 release_stale_users() {
     local path
+    sr::refresh "$runs"
     while IFS= read -r -d '' path; do
         [[ -e $runs/${path##*/} ]] || release "${path%/users/*}" "${path##*/}"
     done < <(find "$snapshots" -mindepth 3 -maxdepth 3 -regex '.*/snapshots/[^/]*/users/[^/]*' -mtime +0 -print0 2>/dev/null)

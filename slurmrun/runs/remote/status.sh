@@ -5,10 +5,12 @@ declare -A job_state job_ending job_in_dir
 
 read_queue() {
     local job state dir code end record
-    now && asked=$now
-    queue=$(SLURM_TIME_FORMAT=%s squeue --noheader --all --states=all --user="$UID" --Format="$squeue_format" 2>&1) ||
+    now
+    : "${asked:=$now}"
+    queue=$(SLURM_TIME_FORMAT=%s sr::ask squeue --noheader --all --states=all --user="$UID" --Format="$squeue_format" 2>&1) ||
         return
-    job_state=() job_ending=() job_in_dir=()
+    sr::refresh "$workdir/active"
+    asked=$now job_state=() job_ending=() job_in_dir=()
     while IFS= read -r -d $'\036' record; do
         IFS=$'\037' read -r -d '' job state dir code end _ <<<"$record"
         job=${job##*$'\n'}
@@ -24,13 +26,24 @@ need_queue() {
 
 is_live() { [[ $1 && ${job_state[$1]} && " $final_states " != *" ${job_state[$1]} "* ]]; }
 
-# Sets `number`, `submitted` and `job` for the latest submission of a run. The job that claimed it counts first.
+# After current_job. A job that Slurm's answer lacks may be newer than that answer.
+may_be_live() {
+    if [[ ${job_state[${job:-0}]} ]]; then
+        is_live "$job"
+    else
+        ((submitted + (job ? 0 : submit_patience) >= asked)) || is_live "$previous"
+    fi
+}
+
+# Sets `number`, `submitted` and `job` for the latest submission of a run, and `previous` to the job before. The job
+# that claimed a submission counts first.
 current_job() {
     local -r state=$runs/$1/state
     local line known=' ' candidate
     number=0 job='' submitted=0
+    sr::refresh "$state"
     while :; do
-        line=''
+        line='' previous=$job
         read -r line 2>/dev/null <"$state/submission.$number"
         if [[ $line =~ \"job\":\ \"([0-9]+) ]]; then job=${BASH_REMATCH[1]}; else job=''; fi
         [[ -e $state/submission.$((number + 1)) ]] || break
@@ -41,9 +54,10 @@ current_job() {
     if [[ $job ]]; then
         # A job that was lost with its first node could not name its successor, which waits in the queue.
         if ! is_live "$job" && [[ -e $workdir/active/$1 ]] && read -r candidate 2>/dev/null <"$state/standby.$number" &&
-            is_live "$candidate" && [[ ${job_state[$job]} != CANCELLED && ! -e $state/cancelled ]]; then
-            number=$((number + 1)) job=$candidate submitted=$asked
-            (set -o noclobber && echo "{\"t\": $asked, \"job\": \"$job\"}" >"$state/submission.$number") 2>/dev/null
+            is_live "$candidate" && [[ ${job_state[$job]} != CANCELLED && ! -e $state/cancelled && ! -e $state/ending.$number ]] &&
+            ! grep -qs "\"event\": \"end\", \"submission\": $number," "$state/events"; then
+            number=$((number + 1)) previous=$job job=$candidate submitted=$asked
+            sr::create "$state/submission.$number" "{\"t\": $asked, \"job\": \"$job\"}"
         fi
         return 0
     fi
@@ -55,16 +69,14 @@ current_job() {
 # A job that never started, or was killed outright, could not tidy up. This keeps Slurm's word on it, which Slurm
 # soon forgets, and removes its secrets.
 settle_ended_runs() {
-    local marker id number job submitted line
+    local marker id number job previous submitted line
     local -A forgotten=()
     for marker in "$workdir"/active/*; do
         id=${marker##*/}
         [[ -e $marker ]] || continue
-        [[ -d $runs/$id ]] || { rm -f -- "$marker" && continue; }
+        [[ -d $runs/$id ]] || sr::exists "$runs/$id" || { rm -f -- "$marker" && continue; }
         current_job "$id"
-        if is_live "$job"; then continue; fi
-        # It may have been submitted since Slurm was asked.
-        if [[ -z ${job_state[${job:-0}]} ]] && ((submitted + (job ? 0 : submit_patience) >= asked)); then continue; fi
+        if may_be_live; then continue; fi
         rm -f -- "$runs/$id"/state/secrets*
         if [[ $job && ${job_state[$job]} ]]; then
             keep_ending "$id/state/ending.$number" "${job_ending[$job]}"
@@ -83,14 +95,21 @@ settle_ended_runs() {
     for job in "${!forgotten[@]}"; do
         # Accounting may lag, so it is asked again for a while.
         if ! read -r line 2>/dev/null <"$runs/${forgotten[$job]}"; then
-            echo "${job%none-*}|||$asked" >"$runs/${forgotten[$job]}"
-        elif ((asked - ${line##*|} > 300)); then
-            rm -f -- "$workdir/active/${forgotten[$job]%%/*}"
+            sr::create "$runs/${forgotten[$job]}" "${job%none-*}|||$asked"
+        elif [[ $line != *'|||'* ]] || ((asked - ${line##*|} > 300)); then
+            unmark "${forgotten[$job]}"
         fi
     done
 }
 
-keep_ending() { echo "$2" >"$runs/$1.$$" && mv -f -- "$runs/$1.$$" "$runs/$1" && rm -f -- "$workdir/active/${1%%/*}"; }
+keep_ending() { sr::create "$runs/$1.$$" "$2" && mv -f -- "$runs/$1.$$" "$runs/$1" && unmark "$1"; }
+
+# unmark ID/state/ending.NUMBER. The run may have been resumed meanwhile.
+unmark() {
+    local -r id=${1%%/*}
+    rm -f -- "$workdir/active/$id"
+    if sr::exists "$runs/$id/state/submission.$((${1##*.} + 1))"; then : >"$workdir/active/$id"; fi
+}
 
 # The last step lines of the live runs among those selected, or of the few that were asked for by name. Trainers
 # print on the first node or the last.
@@ -99,6 +118,7 @@ last_steps() {
     for id in "${selected[@]}"; do
         [[ -e $workdir/active/$id || $named ]] || continue
         attempt=0 nodes=()
+        sr::refresh "$id/logs"
         while [[ -d $id/logs/attempt-$((attempt + 1)) ]]; do attempt=$((attempt + 1)); done
         while ((attempt > 0)) && [[ ! -e $id/logs/attempt-$attempt/train.0.log ]]; do attempt=$((attempt - 1)); done
         mapfile -t nodes 2>/dev/null <"$id/logs/attempt-$attempt/nodes"
@@ -131,6 +151,7 @@ await_change() {
     for id; do if [[ -e $workdir/active/$id ]]; then watched+=("$workdir/active/$id"); fi; done
     for (( ; pause > 0; pause -= 3)); do
         sleep 0.3
+        sr::refresh "$workdir/active"
         for id in "${watched[@]}"; do [[ -e $id ]] || return 0; done
     done
 }

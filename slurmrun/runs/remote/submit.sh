@@ -44,7 +44,8 @@ submit() {
         fi
         said=${said:-${output:-sbatch ended with status $outcome}}
         if [[ $said == *'Unable to contact slurm controller'* ]] && ((try == 1)); then return 3; fi
-        [[ $outcome == 0 || $said =~ timed\ out|Zero\ Bytes|[Cc]onnection|temporarily|Unable\ to\ contact ]] || return 4
+        # Not for "temporarily unable": the queue is full, and sbatch has itself tried for two minutes.
+        [[ $outcome == 0 || $said =~ timed\ out|Zero\ Bytes|[Cc]onnection|Unable\ to\ contact ]] || return 4
         [[ $answered && $outcome != 0 ]] || return 30
         sleep "$try"
         read_queue && current_job "$id"

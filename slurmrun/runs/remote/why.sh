@@ -14,6 +14,10 @@ why() {
     else
         last_lines "$folder/$stage.${sr_cause_rank/-/0}.log"
     fi
+    # The user's own line, where another error outranks it.
+    if [[ $sr_evidence && $sr_evidence != *'setup line ended'* ]]; then
+        tail -n 20 -- "$folder/$stage.${sr_cause_rank/-/0}.log" 2>/dev/null | grep -am 1 '^slurmrun .*setup line ended' | cut -c 1-500
+    fi
     return 0
 }
 

@@ -4,11 +4,15 @@
 # Slurm sets no variable with a job's NPUs, and two jobs that both took the first ones would collide.
 accelerator::find_devices() {
     local -A hosts_with=() ids=() lowest=()
-    local hosts ranges range list name names
+    local job hosts ranges range list name names
+    if ! job=$(sr::insist scontrol --details show job "$SLURM_JOB_ID"); then
+        outcome::set crash step-refused scheduler 'Slurm did not say which NPUs are ours'
+        return 1
+    fi
     # Commands run once for each set of devices, and never for each node.
     while read -r hosts ranges; do
         hosts_with[$ranges]+=,$hosts
-    done < <(scontrol --details show job "$SLURM_JOB_ID" | awk -v gres="$sr_gres" '$1 ~ /^Nodes=/ {
+    done < <(printf '%s\n' "$job" | awk -v gres="$sr_gres" '$1 ~ /^Nodes=/ {
         for (rest = $0; match(rest, "[=,]" gres "(:[^(,]*)?(\\(null\\):[0-9]+)?\\(IDX:[0-9,-]+"); rest = substr(rest, RSTART + RLENGTH)) {
             found = substr(rest, RSTART, RLENGTH); sub(/.*IDX:/, "", found); print substr($1, 7), found
         } }')

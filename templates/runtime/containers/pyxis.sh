@@ -4,11 +4,16 @@
 # Pyxis starts the task inside the container, so the host's part is a step of its own. srun passes on the
 # environment that host_setup makes here. This runs in a subshell.
 container::srun() {
-    local count mounts status
+    local sr_out sr_err
     trap 'sr_stopping=yes' TERM
-    sr::hook job::host_setup >>"$sr_logs/$sr_stage.0.log" 2>&1
-    count=$1
+    exec {sr_out}>&1 {sr_err}>&2
+    sr::after_host_setup pyxis::srun "$@" >>"$sr_logs/$sr_stage.0.log" 2>&1
+}
+
+pyxis::srun() {
+    local count=$1 mounts status
     shift
+    exec 1>&"$sr_out" 2>&"$sr_err" {sr_out}>&- {sr_err}>&-
     container::plan_mounts "$(container::scratch)"
     trap container::remove_tmp EXIT
     container::prepare_mounts 2>>"$sr_logs/$sr_stage.0.log"
@@ -33,7 +38,10 @@ pyxis::on_hosts() {
 }
 
 pyxis::main() {
-    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then sr::hook job::host_setup; fi
+    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then sr::after_host_setup pyxis::do_task; else pyxis::do_task; fi
+}
+
+pyxis::do_task() {
     container::plan_mounts "$(container::scratch)"
     if [[ $sr_task == prepare ]]; then container::prepare_mounts; else container::remove_tmp; fi
 }

@@ -49,12 +49,14 @@ hang::report() {
 
 stacks::main() {
     local pid file=$sr_logs/hang.$sr_rank.txt
-    PATH=$(sr::hook job::host_setup >/dev/null 2>&1 && echo "$PATH:")$PATH # py-spy may come with that.
+    PATH=$(sr::after_host_setup stacks::print_path 3>&1 >/dev/null 2>&1)$PATH # py-spy may come with that.
     for pid in $(node::processes | sort -n); do stacks::of "$pid" >"$file.$pid" 2>&1 & done
     wait
     cat -- "$file".[0-9]* >"$file" 2>/dev/null
     rm -f -- "$file".[0-9]*
 }
+
+stacks::print_path() { echo "$PATH:" >&3; }
 
 stacks::of() {
     local -r proc=/proc/$1

@@ -16,17 +16,12 @@ registry::import_once() {
     local -r sr_draft=${sr_image_file%/*}/draft-$SLURM_JOB_ID-${sr_image_file##*/}
     sr::log "importing $sr_image into $sr_image_file"
     mkdir -p -- "${sr_draft%/*}" && rm -f -- "$sr_draft"
-    if sr::run registry::import_with_setup "$sr_image" "$sr_draft" && [[ -s $sr_draft ]]; then
+    if sr::run sr::after_host_setup registry::import "$sr_image" "$sr_draft" && [[ -s $sr_draft ]]; then
         mv -- "$sr_draft" "$sr_image_file"
     else
         rm -f -- "$sr_draft"
         batch::fail "cannot import the image $sr_image"
     fi
-}
-
-registry::import_with_setup() {
-    sr::hook job::host_setup
-    registry::import "$@"
 }
 
 # registry::pinned NAME SEPARATOR: not every runtime takes a tag beside a digest, so the tag goes.

@@ -1,0 +1,13 @@
+# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# ---- What a job has left unchanged in its copy of the code. The login node's commands use this too.
+
+code::list() (cd -- "$1" && find . -type f ! -path $'*\n*' \( -perm -u+x -printf x -o -printf - \) -printf '%s/%T@/%p\n')
+
+# In a run directory: "./NAME" for each file of code/ that has the snapshot's mode, time and content.
+code::unchanged() (
+    export LC_ALL=C
+    [[ -d snapshot && ! -L code ]] || exit 0
+    alike=$({ code::list snapshot && code::list code; } | sort | uniq -d | cut -d / -f 3-)
+    for tree in snapshot code; do (cd -- "$tree" && xargs -d '\n' sha256sum -- <<<"$alike"); done |
+        sort | uniq -d | sed -n 's/^[0-9a-f]*  //p'
+) 2>/dev/null
