@@ -1,0 +1,1 @@
+"""Seeded runs under random faults, each checked against what its job really did."""

@@ -1,0 +1,117 @@
+"""The faults. Each takes the trial and its own source of chance, and returns once its fault is over."""
+
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+from slurmrun import SlurmrunError
+
+KINDS = ("cancel", "requeue", "preempt", "kill-rank", "kill-node", "restart-controller", "spoil-commands", "fill-disk")
+WRAPPED = ("sbatch", "scancel", "scontrol", "sinfo", "squeue")
+WRAPPER = """
+read -r mode 2>/dev/null <{mode}
+case $mode in
+late) answer=$($real "$@"); status=$?; sleep 2; [[ -z $answer ]] || echo "$answer"; exit $status ;;
+down) echo '{name}: error: Unable to contact slurm controller (connect failure)' >&2; exit 1 ;;
+complaint) [[ {name} == sbatch ]] || {{ echo '{name}: error: Access/permission denied' >&2; exit 0; }} ;;
+no-reply) $real "$@" >/dev/null; echo '{name}: error: Socket timed out on send/recv operation' >&2; exit 1 ;;
+esac
+exec $real "$@"
+"""
+
+
+def running_job(trial):
+    return next(iter(trial.jobs(f"--partition={trial.lane.name}", "--states=RUNNING")), None)
+
+
+def cancel(trial, chance):
+    trial.note("cancel")
+    with contextlib.suppress(SlurmrunError):
+        trial.second_client.cancel("trial")
+        trial.note("cancelled")
+
+
+def scancel(trial, chance):
+    if job := running_job(trial):
+        trial.note("cancel", f"with scancel {job}")
+        trial.lane.slurm("scancel", job)
+
+
+def cancel_and_resume(trial, chance):
+    cancel(trial, chance)
+    trial.resume()
+
+
+def requeue(trial, chance):
+    if job := running_job(trial):
+        trial.note("requeue", job)
+        trial.lane.slurm("scontrol", "requeue", job)
+
+
+def preempt(trial, chance):
+    trial.note("preempt")
+    nodes = ",".join(trial.lane.nodes)
+    trial.lane.slurm("sbatch", "-p", "urgent", "--exclusive", "-w", nodes, "-o", os.devnull, "-t", 1, "--wrap=sleep 1")
+
+
+def kill_rank(trial, chance):
+    mark = f"JOURNAL={trial.journal_file}\0".encode()
+    for pid in sorted(trial.lane.box.job_processes(), key=lambda _: chance.random()):
+        with contextlib.suppress(OSError):
+            folder = Path("/proc", str(pid))
+            if b"job.sh\0" in (folder / "cmdline").read_bytes() and mark in (folder / "environ").read_bytes():
+                trial.note("kill-rank", pid)
+                os.kill(pid, signal.SIGKILL)
+                return
+
+
+def kill_node(trial, chance):
+    node, lane = chance.choice(trial.lane.nodes[: trial.nodes]), trial.lane
+    with lane.node_lock:
+        trial.note("kill-node", node)
+        lane.box.kill_node(node)
+        time.sleep(chance.uniform(0, 3))  # in place of SlurmdTimeout
+        lane.slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=fault")
+        time.sleep(chance.uniform(0, 3))
+        lane.box.start_daemon(node)
+        lane.slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        trial.note("node-back", node)
+
+
+def restart_controller(trial, chance):
+    with trial.lane.controller_lock:
+        trial.note("restart-controller")
+        trial.lane.box.stop_daemon("slurmctld")
+        time.sleep(chance.uniform(0, 1))
+        trial.lane.box.start_daemon("slurmctld")
+
+
+def spoil_commands(trial, chance):
+    mode, file = chance.choice(["late", "down", "complaint", "no-reply"]), trial.lab.shared / "mode"
+    trial.note("spoil-commands", mode)
+    file.write_text(f"{mode}\n")
+    time.sleep(chance.uniform(2, 6))
+    file.unlink(missing_ok=True)
+    trial.note("commands-back")
+
+
+def fill_disk(trial, chance):
+    filler = trial.lane.disk / f"filler-{chance.random()}"
+    trial.note("fill-disk")
+    with contextlib.suppress(OSError):
+        filler.write_bytes(bytes(trial.lane.disk_size))
+    time.sleep(chance.uniform(1, 5))
+    filler.unlink(missing_ok=True)
+    trial.note("disk-back")
+
+
+FAULTS = {
+    each.__name__: each
+    for each in (
+        *(cancel, scancel, cancel_and_resume, requeue, preempt, kill_rank),
+        *(kill_node, restart_controller, spoil_commands, fill_disk),
+    )
+}
+FAULTS["kill_another_node"] = kill_node  # twice as likely, since it has the most ways to go wrong
