@@ -141,7 +141,7 @@ def test_a_full_disk_on_the_client_loses_nothing(lab, small_disk, transport):
         assert lab.json("metrics", run["id"])[0]["steps"] == [{"step": 1, "values": {"loss": 2.5}}]
     for arguments in (
         ["render", "-r", "qwen3-8b", "-o", script],
-        ["fetch", "last", small_disk],
+        ["fetch", "last", small_disk / "results"],
         ["init", small_disk / "r"],
     ):
         assert "No space left" in lab.cli(*arguments, status=2).stderr

@@ -17,7 +17,7 @@ def steps(numbers, norm):
 
 def launch(lab, script, **keys):
     need_ray()
-    script = f"echo '{LINES['verl-plan'].format(steps=10)}'\n{script}\n:"
+    script = f"echo '{LINES['verl-plan'].format(steps=10)}'\n{script}\n: \"$@\""
     args = {
         "trainer.total_epochs": 2,
         "actor_rollout_ref.model.path": "x",

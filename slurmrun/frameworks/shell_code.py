@@ -58,6 +58,6 @@ def with_place_for_arguments(code: str) -> str:
     *earlier, last = without_filters(commands(code)) or [Command(False, ":", 0, True)]
     if last.ends_group or masked(code).rstrip().endswith("&"):
         raise ValueError("it does not end with a program's line")
-    if last.program in _CHORES and any(each.program not in _CHORES for each in earlier):
+    if last.program in _CHORES and any(each.program not in _CHORES | _FILTERS for each in earlier):
         raise ValueError(f"they would go to `{last.program}`")
     return code if last.end == len(code) else f'{code[: last.end]} "$@"{code[last.end :]}{_PLACED}'
