@@ -6,7 +6,8 @@ sr::shell() (
     sr_text=$1
     shift
     if (($#)); then sr_text+=' "$@"'; fi
-    for sr_option in allexport noclobber noglob pipefail errexit nounset xtrace; do
+    # Not nounset: stored recipes set it in `setup`, and have commands that read unset variables.
+    for sr_option in allexport noclobber noglob pipefail errexit xtrace; do
         if [[ :${sr_user_options-}: == *:$sr_option:* ]]; then set -o "$sr_option"; fi
     done
     eval "$sr_text"
