@@ -39,7 +39,8 @@ def test_a_peft_that_would_leave_the_experts_untrained_stops_the_run_before_trai
     assert (site.calls("train", run), run["attempt"]) == ([], 0)
 
 
-def test_lora_is_merged_as_trained_and_the_merged_model_is_scored(site):
+def test_lora_is_merged_as_trained_and_the_merged_model_is_scored(lab):
+    site = StandIns(lab)  # With an empty cache, so that every stage runs.
     layout = {"train-iters": 400, "tensor-model-parallel-size": 2, "lora-r": 4}
     both = {"evaluate": {}, "infer": {}}
     keys = {"env": fault("train", "crash", step=300), **with_peft("0.19.1")}
