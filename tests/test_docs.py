@@ -14,12 +14,12 @@ from slurmrun.cli import main
 from slurmrun.spec.schema import Profile, Recipe, Resources, StageSpec
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "README.zh.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+    assert page.name == "README.md" or f"]({page.relative_to(ROOT)})" in PAGES[0].read_text()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
@@ -65,5 +65,5 @@ def test_the_manuals_command_lines_parse():
     blocks = [
         block for page in PAGES for block in re.findall(r"(?s)```(?:sh|bash|console)\n(.*?)```", page.read_text())
     ]
-    lines = re.findall(r"(?m)^(?:\$ |\w+=\$\()?(slurmrun .*)", "".join(blocks).replace("\\\n", " "))
+    lines = re.findall(r"(?m)^ *(?:\$ |\w+=\$\()?(slurmrun .*)", "".join(blocks).replace("\\\n", " "))
     assert {("launch",), ("cluster", "add"), ("shell",)} <= set(map(parse, lines))
