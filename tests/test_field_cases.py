@@ -83,7 +83,8 @@ def test_10_sbatch_only_after_the_login_profile(own_lab):
     )
     lab.configure(login_setup=["module load slurm"])
     said = lab.cli("launch", "--", "true", status=2).stderr
-    assert "login_setup" in said and "module: command not found" in said
+    cause = "module(s) are unknown" if Path("/etc/profile.d/lmod.sh").exists() else "module: command not found"
+    assert "login_setup" in said and cause in " ".join(said.split())
     (lab.box.home / ".bash_profile").write_text(f"PATH={lab.box.bin}:$PATH")
     lab.configure(login_setup=None)
     lab.run("true")

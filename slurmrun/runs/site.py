@@ -89,7 +89,9 @@ class Site:
                 "sbatch: command not found on this machine. Name a cluster with --cluster (see `slurmrun cluster add`, "
                 "and `login_setup` for a module), or try one here with `slurmrun sandbox up`"
             )
-        remote = "".join(f"\n  {line}" for line in startup.splitlines()[-5:])
+        # Lmod prints several lines of advice after the line that names the cause.
+        lines = [line for line in startup.splitlines() if line.strip()]
+        remote = "".join(f"\n  {line}" for line in lines[-12:])
         return (
             f"sbatch: command not found on {self.cluster.profile.host or 'this machine'}, even in a login shell. "
             f"Put what makes Slurm available, such as `module load slurm`, under `login_setup` in the profile.{remote}"
