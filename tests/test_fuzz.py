@@ -246,7 +246,9 @@ def accelerator(vendor, code, **tools):
         for tool, printed in tools.items():
             Path(folder, f"{tool}.txt").write_text(printed)
             executable(Path(folder, tool.replace("_", "-")), f"cat {folder}/{tool}.txt")
-        script = f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; source {TEMPLATES}/runtime/accelerators/{vendor}.sh"
+        parts = ("common", "answers", f"accelerators/{vendor}")
+        sources = "; ".join(f"source {TEMPLATES}/runtime/{part}.sh" for part in parts)
+        script = f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; {sources}"
         done = subprocess.run(["bash", "-c", f"{script}; {code}"], capture_output=True, text=True, errors="replace")
     assert not done.stderr
     return done.stdout
