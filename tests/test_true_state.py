@@ -39,14 +39,26 @@ def go_on(lab, name):
     (lab.shared / name / "go").touch()
 
 
-def test_a_node_that_dies_after_the_others_have_finished_is_no_success(own_lab):
-    lab = own_lab()
+def lose_the_last_working_node(lab, **keys):
     command = f"[ $SLURMRUN_NODE_RANK = 0 ] || ! {FIRST_TIME} || sleep 600; touch done.$SLURMRUN_NODE_RANK"
-    run = lab.launch(command, "--nodes", 2)
+    run = lab.launch(command, "--nodes", 2, **keys)
     until(Path(run["output"], "done.0").exists)
     time.sleep(1)
     lose(lab, "n2")
+    return run
+
+
+def test_a_node_that_dies_after_the_others_have_finished_is_no_success(own_lab):
+    lab = own_lab()
+    run = lose_the_last_working_node(lab)
     assert lab.wait(run)["attempt"] == 1 and Path(run["output"], "done.1").exists()
+
+
+def test_a_job_that_outlives_its_last_working_node_is_no_success(own_lab):
+    lab = own_lab()
+    # Slurm sends no signal to such a job, so the script always sees the status 0 of srun.
+    run = lab.wait(lose_the_last_working_node(lab, sbatch={"no-kill": True}), state="failed")
+    assert (run["cause"], run["reason"]) == ("node-failure", "n2 did not report the end of stage train")
 
 
 def test_status_0_from_srun_is_no_proof(lab):
