@@ -16,7 +16,7 @@ import yaml
 from benchmarks.command import Command, Failure
 from slurmrun.home import RECIPES, TEMPLATES
 
-MODULES = TEMPLATES / "modules"
+MODULES = TEMPLATES / "frameworks/common"
 BYTES_PER_VALUE = 2
 
 Shapes = dict[str, tuple[int, ...]]

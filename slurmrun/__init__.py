@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError, WaitTimeoutError
 
 if TYPE_CHECKING:
+    from slurmrun.api import check, recipes, render, resolve_recipe
     from slurmrun.authoring import init_recipe, json_schema
     from slurmrun.checks.finding import Finding
     from slurmrun.client import Client
+    from slurmrun.config.job import Job
     from slurmrun.metrics.export import metrics_csv, metrics_prometheus, plot_metrics
     from slurmrun.metrics.model import Metrics
-    from slurmrun.offline import check, recipes, render, resolve_recipe
     from slurmrun.profiles import add_cluster, clusters, show_cluster
-    from slurmrun.runs.diagnosis import Diagnosis
-    from slurmrun.runs.logs import LogLine
-    from slurmrun.runs.nodes import Node
+    from slurmrun.runs.logs.output import LogLine
     from slurmrun.runs.places import Place
-    from slurmrun.runs.queue import QueueEntry
-    from slurmrun.runs.run import Attempt, Run
+    from slurmrun.runs.state.diagnosis import Diagnosis
+    from slurmrun.runs.state.run import Attempt, Run
     from slurmrun.sandbox import Sandbox
-    from slurmrun.spec.job import Job
+    from slurmrun.slurm.nodes import Node
+    from slurmrun.slurm.queue import QueueEntry
     from slurmrun.transport import LoginRefusedError
 
 _HOMES = {
@@ -31,16 +31,16 @@ _HOMES = {
     "checks.finding": ("Finding",),
     "metrics.export": ("metrics_csv", "metrics_prometheus", "plot_metrics"),
     "metrics.model": ("Metrics",),
-    "runs.nodes": ("Node",),
+    "slurm.nodes": ("Node",),
     "runs.places": ("Place",),
-    "runs.queue": ("QueueEntry",),
-    "offline": ("check", "recipes", "render", "resolve_recipe"),
+    "slurm.queue": ("QueueEntry",),
+    "api": ("check", "recipes", "render", "resolve_recipe"),
     "profiles": ("add_cluster", "clusters", "show_cluster"),
-    "runs.logs": ("LogLine",),
-    "runs.run": ("Attempt", "Run"),
-    "runs.diagnosis": ("Diagnosis",),
+    "runs.logs.output": ("LogLine",),
+    "runs.state.run": ("Attempt", "Run"),
+    "runs.state.diagnosis": ("Diagnosis",),
     "sandbox": ("Sandbox",),
-    "spec.job": ("Job",),
+    "config.job": ("Job",),
     "transport": ("LoginRefusedError",),
 }
 

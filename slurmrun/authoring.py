@@ -8,13 +8,13 @@ from typing import Any, Literal
 import jinja2
 import msgspec
 
+from slurmrun.api import plan_job
+from slurmrun.config import catalog
+from slurmrun.config.job import Job
+from slurmrun.config.schema import Profile, Recipe
 from slurmrun.errors import InputError
 from slurmrun.files import write_whole
 from slurmrun.home import RECIPES, TEMPLATES
-from slurmrun.offline import plan_job
-from slurmrun.spec import catalog
-from slurmrun.spec.job import Job
-from slurmrun.spec.schema import Profile, Recipe
 
 # The arguments that people change first, by the end of their names.
 _FAVOURITES = ("lr", "train_batch_size", "total_epochs", "global-batch-size", "train-iters")

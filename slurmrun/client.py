@@ -10,21 +10,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from slurmrun.config.cluster import load_cluster
+from slurmrun.config.job import Job
 from slurmrun.errors import InputError, WaitTimeoutError
 from slurmrun.known_runs import KnownRuns
-from slurmrun.runs.run import Run, RunFilter, RunName, reference
 from slurmrun.runs.site import Site, log
-from slurmrun.spec.cluster import load_cluster
-from slurmrun.spec.job import Job
+from slurmrun.runs.state.run import Run, RunFilter, RunName, reference
 
 if TYPE_CHECKING:
     from slurmrun.checks.finding import Finding
     from slurmrun.metrics.model import Metrics
-    from slurmrun.runs.diagnosis import Diagnosis
-    from slurmrun.runs.logs import LogLine
-    from slurmrun.runs.nodes import Node
+    from slurmrun.runs.logs.output import LogLine
     from slurmrun.runs.places import Place
-    from slurmrun.runs.queue import QueueEntry
+    from slurmrun.runs.state.diagnosis import Diagnosis
+    from slurmrun.slurm.nodes import Node
+    from slurmrun.slurm.queue import QueueEntry
 
 _CANCEL_PATIENCE = 15
 
@@ -75,7 +75,7 @@ class Client:
 
         The runs' ids are `id` and a number. Each is tagged with its values, and with `id` as `sweep`.
         """
-        from slurmrun.runs.launch import launch, plan_runs
+        from slurmrun.runs.launch.start import launch, plan_runs
 
         launch_id, plans = plan_runs(self._site, job, values, id)
         runs = launch(self._site, launch_id, plans, None if after is None else reference(after), check, progress)
@@ -85,9 +85,9 @@ class Client:
     def check(self, job: Job) -> "list[Finding]":
         """Every finding of the preflight, those that need the cluster too; errors first."""
         from slurmrun.checks.finding import gravest_first
+        from slurmrun.config.resolve import resolve
         from slurmrun.plan import make_plan
-        from slurmrun.runs import preflight
-        from slurmrun.spec.resolve import resolve
+        from slurmrun.runs.launch import preflight
 
         plan = make_plan(resolve(job, self._site.cluster), job.only, job.skip)
         return gravest_first(preflight.check(self._site, plan))
@@ -104,7 +104,7 @@ class Client:
 
         `tags` (None takes any value), `name` (a shell pattern) and `states` select among all runs, or those named.
         """
-        from slurmrun.runs import tracking
+        from slurmrun.runs.state import tracking
 
         wanted = RunFilter(tags or {}, name, states)
         every = not runs and (all or wanted.reaches_ended_runs)
@@ -123,7 +123,7 @@ class Client:
         forward: Sequence[str] = (),
     ) -> int:
         """Join this process's terminal to a run, or to a fresh allocation for a `Job`, and return the exit status."""
-        from slurmrun.runs.terminal import open_fresh_shell, open_shell
+        from slurmrun.runs.shell.terminal import open_fresh_shell, open_shell
 
         place = None if node is None else str(node)
         if isinstance(target, Job):
@@ -133,7 +133,7 @@ class Client:
 
     def wait(self, *runs: RunName, timeout: float | None = None) -> list[Run]:
         """Block until all have ended. After `timeout` seconds, raise WaitTimeoutError."""
-        from slurmrun.runs import tracking
+        from slurmrun.runs.state import tracking
 
         names = _references(runs, required=True)
         # A run that the caller holds shows that the cluster has answered before.
@@ -159,8 +159,8 @@ class Client:
         With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
         `follow` goes on through later attempts. Given a live `Run`, it misses none since that `Run` was returned.
         """
-        from slurmrun.runs import tracking
-        from slurmrun.runs.logs import Selection, read_logs
+        from slurmrun.runs.logs.output import Selection, read_logs
+        from slurmrun.runs.state import tracking
 
         if isinstance(run, Run) and follow:
             found = tracking.persistently(lambda: tracking.one(self._site, run.id), None)
@@ -171,8 +171,8 @@ class Client:
 
     def slurm_logs(self, run: RunName, *, grep: str | None = None, tail: int | None = None) -> Iterator[str]:
         """The daemons' lines about the run's jobs, as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""
-        from slurmrun.runs import tracking
-        from slurmrun.runs.slurm_logs import read_slurm_logs
+        from slurmrun.runs.logs.slurm_logs import read_slurm_logs
+        from slurmrun.runs.state import tracking
 
         return read_slurm_logs(self._site, *tracking.one(self._site, reference(run)), grep, tail)
 
@@ -182,7 +182,7 @@ class Client:
 
     def metrics(self, *runs: RunName) -> "list[Metrics]":
         """Each run's steps, as one series across its restarts, and its devices' samples."""
-        from slurmrun.runs.metrics import collect
+        from slurmrun.runs.logs.metrics import collect
 
         return collect(self._site, _references(runs, required=True))
 
@@ -199,13 +199,13 @@ class Client:
 
         `states` are Slurm's, such as `pending` or `PD`, and `name` is a shell pattern.
         """
-        from slurmrun.runs.queue import list_queue
+        from slurmrun.slurm.queue import list_queue
 
         return list_queue(self._site, finished, user, partition, states, name)
 
     def nodes(self, *names: str, health: bool = False) -> "list[Node]":
         """All nodes, or those named. `health` probes each, with a short job or inside a running job of the user's."""
-        from slurmrun.runs.nodes import list_nodes
+        from slurmrun.slurm.nodes import list_nodes
 
         return list_nodes(self._site, names, health)
 
@@ -217,14 +217,14 @@ class Client:
 
     def why(self, run: RunName) -> "Diagnosis":
         """The first real cause of a run's failure, or of its latest restart; or why it has not started."""
-        from slurmrun.runs.diagnosis import diagnose
+        from slurmrun.runs.state.diagnosis import diagnose
 
         return diagnose(self._site, reference(run))
 
     def cancel(self, *runs: RunName) -> list[Run]:
         """Cancel those that are live, and give Slurm a few seconds to end them."""
-        from slurmrun.runs import tracking
-        from slurmrun.runs.directory import parse_report
+        from slurmrun.runs.state import tracking
+        from slurmrun.runs.state.directory import parse_report
 
         report = parse_report(self._site.call("cancel", _references(runs, required=True)))
         with suppress(WaitTimeoutError):
@@ -241,7 +241,7 @@ class Client:
         skip: Sequence[str] = (),
     ) -> Run:
         """Let an ended run go on, with the same id, code and output."""
-        from slurmrun.runs.launch import resume
+        from slurmrun.runs.launch.start import resume
 
         return resume(self._site, reference(run), Job(set=set, time=time, only=only, skip=skip))
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from slurmrun import home
+from slurmrun.config.schema import Profile
 from slurmrun.files import write_whole
-from slurmrun.spec.schema import Profile
 
 _KEPT = 200
 

@@ -12,17 +12,17 @@ import jinja2
 import msgspec
 
 from slurmrun import home
+from slurmrun.config.cluster import Cluster, load_cluster, profiles
+from slurmrun.config.overrides import node_of
+from slurmrun.config.reader import read
+from slurmrun.config.schema import Profile
+from slurmrun.config.units import slurm_size
+from slurmrun.config.values import to_plain
 from slurmrun.errors import InputError
 from slurmrun.files import write_whole
 from slurmrun.runs.site import Site
 from slurmrun.slurm import sinfo
 from slurmrun.slurm.devices import is_device
-from slurmrun.spec.cluster import Cluster, load_cluster, profiles
-from slurmrun.spec.overrides import node_of
-from slurmrun.spec.reader import read
-from slurmrun.spec.schema import Profile
-from slurmrun.spec.units import slurm_size
-from slurmrun.spec.values import to_plain
 
 
 def add_cluster(

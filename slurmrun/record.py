@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from slurmrun.spec.schema import Accelerator
-from slurmrun.spec.values import Number, to_json
+from slurmrun.config.schema import Accelerator
+from slurmrun.config.values import Number, to_json
 
 FORMAT = 1
 

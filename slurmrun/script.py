@@ -13,13 +13,13 @@ import msgspec
 from jinja2.bccache import Bucket
 
 from slurmrun import failures, quoting
+from slurmrun.config.kinds import is_cluster_path, split_mount
+from slurmrun.config.values import to_json
 from slurmrun.frameworks.base import Stage
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
-from slurmrun.plan.parts import impossible_failures, modules, runtime_files
+from slurmrun.plan.parts import modules, runtime_files
 from slurmrun.record import FORMAT, StoredPlan
-from slurmrun.spec.kinds import is_cluster_path, split_mount
-from slurmrun.spec.values import to_json
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
@@ -52,7 +52,7 @@ def _environment() -> jinja2.Environment:
 
 
 def render_script(plan: Plan) -> str:
-    programs = {name: (TEMPLATES / "programs" / f"{name}.py").read_text("utf-8") for name in plan.workload.programs}
+    programs = _python_files(plan.workload.programs)
     return (
         _environment()
         .get_template("job.sbatch.j2")
@@ -64,9 +64,9 @@ def render_script(plan: Plan) -> str:
             mounts=[split_mount(mount) for mount in plan.recipe.mounts],
             settings=_settings(plan),
             programs=programs,
-            modules={name: (TEMPLATES / f"modules/slurmrun_{name}.py").read_text("utf-8") for name in modules(plan)},
+            modules=_python_files(modules(plan)),
             runtime=[_runtime_text(name) for name in runtime_files(plan)],
-            failures=failures.search_table(impossible_failures(plan)),
+            failures=failures.search_table(plan.impossible_failures),
             record_format=FORMAT,
             stored_plan=to_json(stored_plan(plan)),
         )
@@ -110,14 +110,14 @@ def _settings(plan: Plan) -> dict[str, str]:
     words |= {name: _bash(value) for name, value in plan.workload.settings.items()}
     words |= {name: _bash(value) for each in plan.additions for name, value in each.settings.items()}
     if plan.container != "none":
-        words["private_tmp"] = _bash("yes" if plan.workload.uses_ray else None)
+        words["private_tmp"] = _bash("yes" if plan.workload.runs_daemons else None)
         words["other_inputs"] = _array(map(_path, plan.workload.inputs))
     return {name: word for name, word in words.items() if word not in ("''", "()")}
 
 
 @cache
 def _runtime_text(name: str) -> str:
-    with open(f"{TEMPLATES}/runtime/{name}.sh", "rb") as file:
+    with open(f"{TEMPLATES}/{name}.sh", "rb") as file:
         text = file.read().decode()
     while text.startswith("# shellcheck "):
         text = text.partition("\n")[2]
@@ -127,9 +127,18 @@ def _runtime_text(name: str) -> str:
 def _stage_key(stage: Stage, programs: dict[str, str]) -> str:
     """Changes when the stage would do something else. A product is the same whichever image or checkout made it."""
     program = list(programs.values()) if stage.shared_inputs else []
-    work = (stage.name, stage.template, stage.command, stage.arguments, stage.env, stage.creates, program)
+    work = (stage.name, _base_name(stage.template), stage.command, stage.arguments, stage.env, stage.creates, program)
     # The modules count, so that a model that was exported without them is exported again.
-    return hashlib.sha256(to_json([*work, *stage.modules]).encode()).hexdigest()[:12]
+    return hashlib.sha256(to_json([*work, *map(_base_name, stage.modules)]).encode()).hexdigest()[:12]
+
+
+def _base_name(path: str) -> str:
+    """Stage keys hold these names, so a file can move to another folder and cached results are still found."""
+    return posixpath.basename(path).removeprefix("slurmrun_")
+
+
+def _python_files(paths: Iterable[str]) -> dict[str, str]:
+    return {_base_name(path): (TEMPLATES / f"{path}.py").read_text("utf-8") for path in paths}
 
 
 def _bash(value: object) -> str:

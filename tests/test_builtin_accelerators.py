@@ -97,7 +97,7 @@ def test_cann_under_the_home_directory_is_sourced_whatever_its_shell_options(lab
 def test_a_driver_outside_canns_folder_is_put_on_the_library_path(tmp_path):
     def library_path():
         code = 'source "$0"; LD_LIBRARY_PATH=/cann; ascend::add_driver "$1"; echo "$LD_LIBRARY_PATH"'
-        argv = ["bash", "-c", code, TEMPLATES / "runtime/accelerators/ascend.sh", tmp_path]
+        argv = ["bash", "-c", code, TEMPLATES / "accelerators/ascend/job.sh", tmp_path]
         return subprocess.run(argv, capture_output=True, text=True).stdout
 
     assert library_path() == "/cann\n"

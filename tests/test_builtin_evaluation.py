@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from support import needs
 
+from slurmrun.config.cluster import load_cluster
+from slurmrun.config.job import Job
+from slurmrun.config.resolve import resolve
 from slurmrun.errors import InputError
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import make_plan
 from slurmrun.plan.stages import as_before, select
-from slurmrun.spec.cluster import load_cluster
-from slurmrun.spec.job import Job
-from slurmrun.spec.resolve import resolve
 
 LLM, VL = "qwen3-8b/mindspeed-sft", "qwen2.5-vl-32b/mindspeed-sft"
 ON = "stages.evaluate={}"
@@ -133,15 +133,23 @@ def test_mindspeed_knows_every_flag_and_one_node_holds_the_evaluation(recipe):
 )
 def test_scores_are_read_from_the_log(tmp_path, reader, log, expected):
     (tmp_path / "evaluate.txt").write_text(log)
-    sources = "".join(f'source "$0/{name}.sh"; ' for name in ("common", "verl_scores", "mindspeed_serving", "scores"))
+    sources = "".join(
+        f'source "$0/{name}.sh"; '
+        for name in (
+            "runtime/common",
+            "frameworks/verl/scores",
+            "frameworks/mindspeed/serving",
+            "frameworks/common/scores",
+        )
+    )
     code = f"{sources} sr_logs=. sr_state=. sr_stage=evaluate; scores::record base {reader}"
-    done = subprocess.run(["bash", "-c", code, TEMPLATES / "runtime"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(["bash", "-c", code, TEMPLATES], cwd=tmp_path, capture_output=True, text=True)
     score = tmp_path / "score.base"
     assert (score.read_text() if score.exists() else None, done.returncode) == (expected, 0 if expected else 1)
 
 
 def program(name, *arguments):
-    argv = [sys.executable, TEMPLATES / f"programs/{name}.py", *arguments]
+    argv = [sys.executable, next(TEMPLATES.rglob(f"{name}.py")), *arguments]
     return subprocess.run(argv, capture_output=True, text=True)
 
 

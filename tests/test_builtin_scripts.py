@@ -72,12 +72,12 @@ def test_every_stored_copy_is_compared():
 def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
     _, rest = split(render(recipe, accelerator))
     included = set()
-    for path in (TEMPLATES / "runtime").rglob("*.sh"):
+    for path in TEMPLATES.rglob("*.sh"):
         text = re.sub(r"\A(# shellcheck .*\n)+", "", path.read_text("utf-8"))
         if text in rest:
-            included.add(path.stem)
+            included |= {path.stem if path.parent.name == "launchers" else path.parent.name}
             rest = rest.replace(text, "", 1)
-    for path in (TEMPLATES / "modules").glob("*.py"):
+    for path in TEMPLATES.rglob("slurmrun_*.py"):
         call = f"    modules::write {path.stem} <<'END_OF_MODULE' || return\n"
         rest = rest.replace(f"{call}{path.read_text('utf-8')}END_OF_MODULE\n", "")
     rest = rest.replace("modules::write_all() {\n}", "")

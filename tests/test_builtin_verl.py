@@ -14,10 +14,10 @@ from slurmrun.home import TEMPLATES
 
 
 def bash(code, *arguments, **options):
-    sources = "".join(f'source "$0/{name}.sh"; ' for name in ("common", "verl", "verl_install"))
-    return subprocess.run(
-        ["bash", "-c", sources + code, TEMPLATES / "runtime", *arguments], capture_output=True, **options
+    sources = "".join(
+        f'source "$0/{name}.sh"; ' for name in ("runtime/common", "frameworks/verl/common", "frameworks/verl/install")
     )
+    return subprocess.run(["bash", "-c", sources + code, TEMPLATES, *arguments], capture_output=True, **options)
 
 
 @given(st.lists(st.sampled_from([*" '\"\\,=:[]{}$&#a\n", "${", "训练", "${a}"])).map(lambda x: "/" + "".join(x)))

@@ -7,8 +7,8 @@ import pytest
 from support import verl_judge
 
 from slurmrun import Job
+from slurmrun.api import plan_job
 from slurmrun.checks.offline import offline_findings
-from slurmrun.offline import plan_job
 
 BASES = [("qwen3-8b", "ascend"), ("qwen3-8b", "ascend"), ("qwen3-8b", "nvidia"), ("qwen3-30b-a3b", "ascend")]
 SIZES, SWITCH = [1, 2, 3, 4, 8, 16], ["true", "false"]

@@ -14,8 +14,8 @@ from support.commands import commands
 from support.lab import executable, slurmrun
 
 from slurmrun import home
+from slurmrun.config.cluster import load_cluster
 from slurmrun.known_runs import KnownRuns
-from slurmrun.spec.cluster import load_cluster
 
 MANUAL = (Path(__file__).parent.parent / "docs/scripting.md").read_text()
 TURN_ON = re.search(r"`(eval [^`]*bash_source[^`]*)`", MANUAL)[1]

@@ -326,7 +326,7 @@ def test_a_failed_import_leaves_no_file(lab, stand_ins, container):
 def test_each_runtime_gets_an_images_name_in_its_own_form(name, for_enroot, for_apptainer):
     def imported(runtime, kind):
         script = f'source common.sh; source {kind}.sh; {runtime}() {{ echo "$@"; }}; registry::import "$1" FILE'
-        folder = TEMPLATES / "runtime/registry"
+        folder = TEMPLATES / "containers/registry"
         return subprocess.check_output(["bash", "-c", script, "bash", name], cwd=folder, text=True)
 
     assert imported("enroot", "sqsh") == f"import -o FILE docker://{for_enroot}\n"

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from support.commands import commands
 
 from slurmrun.cli import main
-from slurmrun.spec.schema import Profile, Recipe, Resources, StageSpec
+from slurmrun.config.schema import Profile, Recipe, Resources, StageSpec
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "README.zh.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

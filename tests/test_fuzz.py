@@ -20,17 +20,17 @@ from support.lab import executable
 
 import slurmrun
 from slurmrun import InputError, Job
+from slurmrun.config import units
 from slurmrun.home import TEMPLATES
 from slurmrun.metrics import samples
 from slurmrun.metrics.lines import STEP_ERE, Series
 from slurmrun.metrics.progress import progress
-from slurmrun.runs import line_splitter
-from slurmrun.runs.directory import parse_report
-from slurmrun.runs.health import read_health
-from slurmrun.runs.queue import parse_queue
-from slurmrun.runs.state import describe
+from slurmrun.runs.logs import line_splitter
+from slurmrun.runs.state.current import describe
+from slurmrun.runs.state.directory import parse_report
 from slurmrun.slurm import devices, fields, limits, reasons, sinfo, squeue
-from slurmrun.spec import units
+from slurmrun.slurm.health import read_health
+from slurmrun.slurm.queue import parse_queue
 
 LONGER = int(os.environ.get("SLURMRUN_FUZZ", 0))
 
@@ -246,8 +246,8 @@ def accelerator(vendor, code, **tools):
         for tool, printed in tools.items():
             Path(folder, f"{tool}.txt").write_text(printed)
             executable(Path(folder, tool.replace("_", "-")), f"cat {folder}/{tool}.txt")
-        parts = ("common", "answers", f"accelerators/{vendor}")
-        sources = "; ".join(f"source {TEMPLATES}/runtime/{part}.sh" for part in parts)
+        parts = ("runtime/common", "runtime/answers", f"accelerators/{vendor}/job")
+        sources = "; ".join(f"source {TEMPLATES}/{part}.sh" for part in parts)
         script = f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; {sources}"
         done = subprocess.run(["bash", "-c", f"{script}; {code}"], capture_output=True, text=True, errors="replace")
     assert not done.stderr

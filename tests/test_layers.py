@@ -10,12 +10,13 @@ PACKAGE = Path(slurmrun.__file__).parent
 # From the bottom. A part may import only from the rows above its own, and takes in the modules under its name.
 LAYERS = [
     "errors files home quoting",
-    "failures sandbox spec transport",
+    "failures sandbox config transport",
     "frameworks known_runs record slurm",
     "metrics plan",
     "checks script",
     "runs",
-    "offline profiles",
+    "slurm.nodes slurm.queue",
+    "api profiles",
     "authoring client",
     "__init__",
     "dashboard",
@@ -58,7 +59,7 @@ def test_every_module_has_a_layer():
 def test_imports_lead_only_to_lower_layers():
     parts = {module: nearest(module, RANKS) for module in MODULES}
     pairs = [(module, other) for module, others in IMPORTS.items() for other in others if parts[module] != parts[other]]
-    assert ("client", "runs.launch") in pairs
+    assert ("client", "runs.launch.start") in pairs
     assert [(module, other) for module, other in pairs if RANKS[parts[module]] <= RANKS[parts[other]]] == []
 
 

@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 from slurmrun import Client
-from slurmrun.runs.slurm_logs import job_pattern
+from slurmrun.runs.logs.slurm_logs import job_pattern
 
 
 def test_grep_with_the_other_options(lab):

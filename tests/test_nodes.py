@@ -7,7 +7,7 @@ import pytest
 from support.lab import until
 
 from slurmrun import Client, InputError
-from slurmrun.runs.health import read_health
+from slurmrun.slurm.health import read_health
 
 GPUS = "".join(f"{index}, NVIDIA H100 80GB HBM3, 41, 0, 0\n" for index in range(8))
 DCGM = "| Health Monitor Report |\n+====+====+\n| Overall Health   | {}    |\n"

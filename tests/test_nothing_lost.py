@@ -8,7 +8,7 @@ from support import nfs
 from test_snapshots import fill
 
 from slurmrun import InputError
-from slurmrun.runs.snapshot import take_snapshot
+from slurmrun.runs.launch.snapshot import take_snapshot
 
 SAVE = (
     'save() { mkdir -p "$1"; head -c "${2:-100000}" /dev/zero > "$1/weights"; }; mkdir -p checkpoints; cd checkpoints'

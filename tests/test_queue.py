@@ -5,7 +5,7 @@ from support import trixie
 from support.lab import until
 
 from slurmrun import Client
-from slurmrun.runs.queue import parse_queue
+from slurmrun.slurm.queue import parse_queue
 
 FIELDS = "job_id name user partition slurm_state nodes devices_per_node elapsed_s priority reason"
 

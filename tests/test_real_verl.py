@@ -143,7 +143,7 @@ def test_lora_exports_a_merged_model_and_keeps_the_adapter(lab, own):
 def test_a_run_of_the_first_release_is_repaired_by_resume(lab, own):
     """It has both faults: training that stopped halfway after a restart, and an adapter that was not merged."""
     env = killed_after(2) | {"OMP_NUM_THREADS": 1, "TORCHDYNAMO_DISABLE": 1}
-    env["PYTHONPATH"] += f":{tiny_models.MODULES}"
+    env["PYTHONPATH"] += f":{tiny_models.MODULES.with_name('verl')}"
     env["VERL_USE_EXTERNAL_MODULES"] = "slurmrun_verl_cpu,verl_faults"
     args = LORA | {"trainer": {"device": "cpu", "total_epochs": 2}, "data": {"train_batch_size": 16, "num_workers": 0}}
     args["+model.override_config.attn_implementation"] = "sdpa"

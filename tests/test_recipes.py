@@ -10,7 +10,7 @@ from support.lab import slurmrun as cli
 
 import slurmrun
 from slurmrun import InputError, Job
-from slurmrun.spec.units import megabytes, seconds
+from slurmrun.config.units import megabytes, seconds
 
 SHELL = "framework: shell\ncommand: echo hi\n"
 
@@ -261,4 +261,4 @@ def test_render_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.splitlines()[-1]
     assert "jinja2" in loaded.split()
-    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse", "slurmrun.spec.slips"} & set(loaded.split())
+    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse", "slurmrun.config.slips"} & set(loaded.split())

@@ -35,7 +35,7 @@ def test_the_first_of_a_thousand_torchruns_to_fail_is_found(tmp_path):
         line = f"E1225 09:00:{second}.5 7 api.py:869] failed (exitcode: {status}) local_rank: 0"
         (tmp_path / f"train.{rank}.log").write_bytes(b"\xff\n" + line.encode())
     code = "sr_logs=. sr_stage=train; torchrun::blame; echo $rank $status"
-    assert bash(["torchrun"], code, tmp_path) == "777 137\n"
+    assert bash(["../launchers/torchrun"], code, tmp_path) == "777 137\n"
 
 
 def test_the_silent_one_of_a_thousand_nodes_is_named(tmp_path):

@@ -12,7 +12,7 @@ from support import needs
 from support.lab import executable
 
 from slurmrun import InputError
-from slurmrun.runs.snapshot import take_snapshot
+from slurmrun.runs.launch.snapshot import take_snapshot
 
 MB = 1 << 20
 

@@ -11,8 +11,8 @@ from support import needs
 from support.lab import slurmrun as cli
 
 import slurmrun
+from slurmrun.config.sweep import combinations
 from slurmrun.home import RECIPES
-from slurmrun.spec.sweep import combinations
 
 
 def test_a_sweep_makes_a_tagged_run_for_each_combination_from_one_upload(lab):

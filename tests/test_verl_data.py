@@ -11,7 +11,7 @@ import pytest
 from support import needs
 from support.raw_datasets import GEOMETRY3K, GSM8K, png, write_geometry3k, write_gsm8k, write_parquet
 
-PROGRAM = Path(__file__).parents[1] / "templates/programs/verl_data.py"
+PROGRAM = Path(__file__).parents[1] / "templates/frameworks/verl/verl_data.py"
 TRUTHS = ["12", "1200", "-3"]
 
 

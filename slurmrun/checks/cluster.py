@@ -9,8 +9,8 @@ from slurmrun.checks.finding import Finding
 from slurmrun.checks.fit import checkpoint_bytes
 from slurmrun.checks.offline import read_config
 from slurmrun.checks.scheduler import scheduler_findings
+from slurmrun.config.kinds import is_cluster_path, split_mount
 from slurmrun.plan import Plan
-from slurmrun.spec.kinds import is_cluster_path, split_mount
 
 Facts = dict[str, str]
 # Compute nodes may well have under these what the login node lacks.

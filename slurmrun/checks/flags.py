@@ -5,7 +5,7 @@ from typing import Any
 
 from slurmrun.checks.finding import Level
 from slurmrun.checks.report import Report, did_you_mean
-from slurmrun.spec.reader import KeyPath
+from slurmrun.config.reader import KeyPath
 
 
 def check_names(

@@ -12,10 +12,10 @@ from slurmrun.checks.footprint import Footprint, activation_bytes, megatron_shar
 from slurmrun.checks.megatron import Layout
 from slurmrun.checks.report import ALLOCATION, Report, either, multiples_near, set_by_user, sizes_that
 from slurmrun.checks.shape import Shape, from_recipe
+from slurmrun.config.reader import KeyPath
+from slurmrun.config.values import Number, plain_scalar
 from slurmrun.frameworks import mindspeed_model
 from slurmrun.plan import Plan
-from slurmrun.spec.reader import KeyPath
-from slurmrun.spec.values import Number, plain_scalar
 
 _LAYOUT = {
     "tp": "tensor-model-parallel-size",

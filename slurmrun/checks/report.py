@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from slurmrun.checks.finding import Finding, Level
+from slurmrun.config.reader import KeyPath
 from slurmrun.home import RECIPES
 from slurmrun.plan import Plan
-from slurmrun.spec.reader import KeyPath
 
 ALLOCATION: tuple[KeyPath, ...] = (("resources", "nodes"), ("resources", "devices"))
 _OF_TRAINING = ("layout", "batch", "mini-batch")

@@ -6,10 +6,10 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from slurmrun.checks.finding import Finding
+from slurmrun.config.reader import suggest
+from slurmrun.config.units import megabytes, slurm_size, slurm_time
 from slurmrun.plan import Plan
 from slurmrun.slurm import limits, sinfo
-from slurmrun.spec.reader import suggest
-from slurmrun.spec.units import megabytes, slurm_size, slurm_time
 
 _UNANSWERED = "Slurm did not list its nodes and partitions, so the job was not checked against them"
 

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from slurmrun.checks.finding import Level
 from slurmrun.checks.report import set_by_user
+from slurmrun.config.catalog import architecture
 from slurmrun.errors import InputError
 from slurmrun.plan import Plan
-from slurmrun.spec.catalog import architecture
 
 # Each size, and the names that config files give it.
 _NAMES = {

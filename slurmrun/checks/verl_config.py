@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from slurmrun.config.values import Number
 from slurmrun.plan import Plan
-from slurmrun.spec.values import Number
 
 VERSIONS = ("0.8.0", "0.9.1")
 UNKNOWN = object()

@@ -6,9 +6,9 @@ from typing import Any
 from slurmrun.checks.finding import Level
 from slurmrun.checks.report import Report, closest, did_you_mean, either
 from slurmrun.checks.verl_config import VERSIONS, Config, table
+from slurmrun.config.reader import KeyPath
+from slurmrun.config.values import Number
 from slurmrun.plan import Plan
-from slurmrun.spec.reader import KeyPath
-from slurmrun.spec.values import Number
 
 _ENGINES = ("megatron", "veomni", "torchtitan")
 _GROUPS: dict[str, dict[str, tuple[str, ...]]] = {

@@ -3,7 +3,7 @@ import msgspec
 
 import slurmrun
 from slurmrun.cli import options, output
-from slurmrun.spec.job import Job
+from slurmrun.config.job import Job
 
 
 @click.command()

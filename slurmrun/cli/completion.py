@@ -8,10 +8,10 @@ from contextlib import suppress
 import click
 from click.shell_completion import BashComplete, CompletionItem, ZshComplete, add_completion_class
 
+from slurmrun.config import catalog
+from slurmrun.config.cluster import load_cluster, profiles
 from slurmrun.errors import SlurmrunError
 from slurmrun.known_runs import KnownRuns
-from slurmrun.spec import catalog
-from slurmrun.spec.cluster import load_cluster, profiles
 
 
 class _Bash(BashComplete):

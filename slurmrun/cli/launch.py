@@ -4,7 +4,7 @@ import click
 
 from slurmrun.cli import options, output
 from slurmrun.cli.track import exit_unless_succeeded
-from slurmrun.spec.job import Job
+from slurmrun.config.job import Job
 
 if TYPE_CHECKING:
     from slurmrun import Client, Run

@@ -56,7 +56,7 @@ def logs(
 
 
 def _print_slurm_logs(lines: Iterable[str], as_json: bool) -> None:
-    from slurmrun.runs.slurm_logs import NOTE
+    from slurmrun.runs.logs.slurm_logs import NOTE
 
     for line in lines:
         if line.startswith(NOTE):

@@ -7,7 +7,7 @@ import click
 
 import slurmrun
 from slurmrun.cli import options, output
-from slurmrun.spec.units import brief_time
+from slurmrun.config.units import brief_time
 
 if TYPE_CHECKING:
     from slurmrun import Metrics

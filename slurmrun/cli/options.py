@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import click
 
+from slurmrun.config.job import Job
+from slurmrun.config.units import seconds
 from slurmrun.errors import InputError
-from slurmrun.spec.job import Job
-from slurmrun.spec.units import seconds
 
 Command = Callable[..., None]
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from slurmrun.spec.units import brief_time
+from slurmrun.config.units import brief_time
 
 if TYPE_CHECKING:
     from slurmrun import Client, Diagnosis, LogLine, Run

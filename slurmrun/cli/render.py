@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from slurmrun.cli import options
+from slurmrun.config.job import Job
 from slurmrun.files import write_whole
-from slurmrun.spec.job import Job
 
 
 @click.command()
@@ -16,9 +16,9 @@ def render(job: Job, cluster: str | None, output: Path | None) -> None:
     \b
     slurmrun render --recipe qwen3-8b --accelerator ascend -o job.sbatch
     """
-    from slurmrun import offline
+    from slurmrun import api
 
-    script = offline.render(job, cluster).encode(errors="surrogateescape")
+    script = api.render(job, cluster).encode(errors="surrogateescape")
     if output is None or str(output) == "-":
         click.echo(script, nl=False)
     else:

@@ -5,8 +5,8 @@ import click
 import msgspec
 
 from slurmrun.cli import options, output
+from slurmrun.config.job import Job
 from slurmrun.errors import InputError
-from slurmrun.spec.job import Job
 
 
 @click.command(options_metavar="[RUN] [OPTIONS]")

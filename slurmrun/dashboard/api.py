@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from slurmrun import offline
+from slurmrun import api
 from slurmrun.dashboard import series
 from slurmrun.dashboard.downloads import Downloads, table_csv
 from slurmrun.dashboard.form import JOB_TYPES, Form
@@ -22,10 +22,10 @@ from slurmrun.dashboard.polling import Reading
 from slurmrun.dashboard.sources import Source, Sources
 from slurmrun.errors import InputError
 from slurmrun.metrics.export import metrics_csv
-from slurmrun.runs.logs import LogLine
-from slurmrun.runs.queue import QueueEntry
-from slurmrun.runs.run import reference
+from slurmrun.runs.logs.output import LogLine
+from slurmrun.runs.state.run import reference
 from slurmrun.script import render_script
+from slurmrun.slurm.queue import QueueEntry
 
 T = TypeVar("T")
 _MOST_LINES, _LONGEST_LINE = 5000, 4000
@@ -33,7 +33,7 @@ _RUN_COLUMNS = (
     *("id", "name", "job_id", "state", "stage", "step", "total_steps", "nodes", "devices_per_node"),
     *("submitted", "started", "ended", "cause", "reason"),
 )
-_recipes = cache(offline.recipes)
+_recipes = cache(api.recipes)
 
 
 class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -162,7 +162,7 @@ def health(source: Source, _: Query) -> dict[str, Any]:
 
 def preflight(source: Source, form: Form) -> dict[str, Any]:
     job = form.job()
-    plan = offline.plan_job(job, source.profile)
+    plan = api.plan_job(job, source.profile)
     run_id = f"{plan.slug}-{secrets.token_hex(3)}"  # Chosen now, so that a launch that is sent twice makes one run.
     return {"id": run_id, "script": render_script(plan), "findings": source.client.check(job)}
 

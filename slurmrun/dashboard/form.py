@@ -5,10 +5,10 @@ from typing import get_args
 
 import msgspec
 
+from slurmrun.config import catalog
+from slurmrun.config.job import Job
+from slurmrun.config.schema import FrameworkName
 from slurmrun.errors import InputError
-from slurmrun.spec import catalog
-from slurmrun.spec.job import Job
-from slurmrun.spec.schema import FrameworkName
 
 JOB_TYPES = [name for name in get_args(FrameworkName) if name not in ("verl", "mindspeed-llm")]
 

@@ -2,9 +2,9 @@
 
 import importlib
 
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks import modelarts
 from slurmrun.frameworks.base import Workload
-from slurmrun.spec.resolve import Resolved
 
 _MODULES = {"verl": "verl", "mindspeed-llm": "mindspeed"}
 

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from slurmrun import quoting
+from slurmrun.config.values import Number, to_json
 from slurmrun.errors import InputError
-from slurmrun.spec.values import Number, to_json
 
 _HYDRA_KEY = re.compile(r"(?:\+\+|[+~])?[A-Za-z_][A-Za-z0-9_./@-]*")
 

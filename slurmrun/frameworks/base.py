@@ -5,19 +5,19 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slurmrun.spec.resolve import Resolved
+from slurmrun.config.resolve import Resolved
 
 
 class Stage(Struct, frozen=True):
     name: str
-    template: str  # under templates/frameworks/
+    template: str  # under templates/, without .j2
     all_nodes: bool = False
     command: str | None = None  # shell code
     arguments: list[str] = []  # lines of quoted bash words
     values: dict[str, Any] = {}  # whatever else the template needs
     shared_inputs: list[str] = []  # the script's variables for the paths that a product shared between runs is made of
-    runtime: list[str] = []  # under templates/runtime/: what the script needs only if this stage runs
-    modules: list[str] = []  # likewise, under templates/modules/ and without the prefix slurmrun_
+    runtime: list[str] = []  # bash files under templates/: what the script needs only if this stage runs
+    modules: list[str] = []  # likewise, Python modules
     image: str | None = None
     env: dict[str, str] = {}
     optional: bool = False
@@ -29,13 +29,13 @@ class Stage(Struct, frozen=True):
 
 class Workload(Struct, frozen=True):
     stages: list[Stage]
-    runtime: list[str] = []  # under templates/runtime/
-    programs: list[str] = []  # under templates/programs/; their text is part of the key of the shared stages
+    runtime: list[str] = []  # bash files under templates/
+    programs: list[str] = []  # Python files; their text is part of the key of the shared stages
     modules: list[str] = []  # as a stage's
     env: dict[str, str] = {}
     settings: dict[str, str] = {}  # each becomes the script's variable sr_NAME
     inputs: list[str] = []  # paths on the cluster that a container must see, besides the model and the dataset
-    uses_ray: bool = False
+    runs_daemons: bool = False  # they keep files in /tmp, and read and write even when training hangs
     step_pattern: str = ""  # an ERE for the trainer's step lines, where nothing else that it prints is a sign of life
     tracker: str = "latest.txt"  # in output/checkpoints; holds the number of the latest whole checkpoint
 
@@ -51,8 +51,9 @@ def with_export_check(resolved: Resolved, stage: Stage) -> Stage:
     return replace(
         stage,
         values=stage.values | {"checks": checks},
-        runtime=stage.runtime + ["export_check"] * checks,
-        modules=stage.modules + ["check_export", "weights"] * checks,
+        runtime=stage.runtime + ["frameworks/common/export_check"] * checks,
+        modules=stage.modules
+        + ["frameworks/common/slurmrun_check_export", "frameworks/common/slurmrun_weights"] * checks,
     )
 
 

@@ -5,13 +5,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from slurmrun import quoting
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks.arguments import Variable, flags
 from slurmrun.frameworks.base import Stage, with_export_check
-from slurmrun.spec.resolve import Resolved
 
 STEP_PATTERN = r"iteration +[0-9]+/ *[0-9]+"
 TRACKER = "latest_checkpointed_iteration.txt"
-RUNTIME = ["torchrun", "models", "mindspeed", "training"]
+RUNTIME = [
+    "launchers/torchrun",
+    "frameworks/common/models",
+    "frameworks/mindspeed/common",
+    "frameworks/common/training",
+]
 
 
 def saving_args(resolved: Resolved) -> dict[str, Any]:
@@ -44,4 +49,8 @@ def round_trip(
 ) -> list[Stage]:
     """The stage that converts the converted weights back, to prove the converter before training depends on it."""
     stage = Stage("round-trip", template, arguments=arguments, values=values, modules=modules, part_of="convert")
-    return [with_export_check(resolved, replace(stage, runtime=["round_trip"]))] if resolved.recipe.check_export else []
+    return (
+        [with_export_check(resolved, replace(stage, runtime=["frameworks/common/round_trip"]))]
+        if resolved.recipe.check_export
+        else []
+    )

@@ -5,6 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from slurmrun import quoting
+from slurmrun.config.catalog import architecture
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Architecture
 from slurmrun.errors import InputError
 from slurmrun.frameworks import mindspeed_convert, mindspeed_mm, mindspeed_model, mindspeed_serving
 from slurmrun.frameworks.arguments import Variable, flags
@@ -19,9 +22,6 @@ from slurmrun.frameworks.megatron import (
     training_settings,
 )
 from slurmrun.frameworks.own import refuse_interpreter
-from slurmrun.spec.catalog import architecture
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Architecture
 
 DEFAULT_DIR = "/workspace/MindSpeed-LLM"
 _FIRST_START = "this is passed on the first start only, since it would undo a resume; remove it"
@@ -66,13 +66,15 @@ def workload(resolved: Resolved) -> Workload:
         stages.append(_stage(resolved, "convert", convert, common | model, ["sr_model"]))
         own = {key: value for key, value in stage_args(resolved, "export").items() if "lora" not in key}
         back = flags(mindspeed_convert.to_hugging_face(shaping, converted) | own)
-        stages += round_trip(resolved, "mindspeed", back, common, ["mindspeed_export"])
+        stages += round_trip(
+            resolved, "frameworks/mindspeed/mindspeed", back, common, ["frameworks/mindspeed/slurmrun_mindspeed_export"]
+        )
     targets = mindspeed_serving.words(args.get("lora-target-modules") or [])
     adapts_experts = bool(targets and args.get("num-experts") and args.get("moe-grouped-gemm"))
     values = common | model | start_values(args, base, converts) | {"prepares": prepares, "probes": adapts_experts}
     command = recipe.command.strip() if recipe.command else None
-    modules = ["peft_probe"] * adapts_experts
-    train = Stage("train", "mindspeed", True, command, flags(args), values, modules=modules)
+    modules = ["frameworks/mindspeed/slurmrun_peft_probe"] * adapts_experts
+    train = Stage("train", "frameworks/mindspeed/mindspeed", True, command, flags(args), values, modules=modules)
     inputs = []
     if recipe.model:
         evaluation = mindspeed_serving.evaluation_args(resolved, args)
@@ -82,7 +84,7 @@ def workload(resolved: Resolved) -> Workload:
         stages += [
             _serving(resolved, "evaluate-base", evaluation, shape, common),
             train,
-            with_export_check(resolved, replace(export, modules=["mindspeed_export"])),
+            with_export_check(resolved, replace(export, modules=["frameworks/mindspeed/slurmrun_mindspeed_export"])),
             _serving(resolved, "evaluate", evaluation, shape, common),
             _serving(resolved, "infer", mindspeed_serving.inference_args(resolved, args), shape, common),
         ]
@@ -90,8 +92,8 @@ def workload(resolved: Resolved) -> Workload:
         stages.append(train)
     return Workload(
         stages,
-        runtime=[*RUNTIME, *["mindspeed_model"] * converts],
-        modules=["model_config"] * converts,
+        runtime=[*RUNTIME, *["frameworks/mindspeed/model"] * converts],
+        modules=["frameworks/mindspeed/slurmrun_model_config"] * converts,
         settings=training_settings(args),
         # With a chat template, the examples are read from a folder beside the questions.
         inputs=[path.removesuffix("/test") or path for path in inputs],
@@ -102,8 +104,15 @@ def workload(resolved: Resolved) -> Workload:
 
 def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str, Any], inputs: list[str]) -> Stage:
     arguments = flags(args | stage_args(resolved, name))
-    runtime = ["mindspeed_data"] if name == "data" else []
-    return Stage(name, "mindspeed", arguments=arguments, values=values, shared_inputs=inputs, runtime=runtime)
+    runtime = ["frameworks/mindspeed/data"] if name == "data" else []
+    return Stage(
+        name,
+        "frameworks/mindspeed/mindspeed",
+        arguments=arguments,
+        values=values,
+        shared_inputs=inputs,
+        runtime=runtime,
+    )
 
 
 def _serving(
@@ -119,10 +128,10 @@ def _serving(
     pairs = [f"{task} {quoting.bash_path(path)}" for task, path in tasks]
     return Stage(
         name,
-        "mindspeed_serving",
+        "frameworks/mindspeed/mindspeed_serving",
         arguments=[*pairs, "--", *arguments] if pairs else arguments,
         values=common | {"subject": subject, "convert": flags(convert), "tasks": tasks},
-        runtime=["mindspeed_serving", "scores"],
+        runtime=["frameworks/mindspeed/serving", "frameworks/common/scores"],
         switch=name.removesuffix("-base"),
     )
 

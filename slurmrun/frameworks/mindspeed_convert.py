@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Architecture
 from slurmrun.frameworks.arguments import Variable
 from slurmrun.frameworks.base import stage_args
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Architecture
 
 # Every training flag that decides how a checkpoint stores its weights, with the converter's name for it.
 # The cache of converted weights is keyed on the converter's arguments, so their order stays, and new ones go last.

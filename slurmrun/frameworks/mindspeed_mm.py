@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks.arguments import Variable, flags
 from slurmrun.frameworks.base import Stage, Workload, stage_args, with_export_check
 from slurmrun.frameworks.megatron import (
@@ -14,7 +15,6 @@ from slurmrun.frameworks.megatron import (
     start_values,
     training_settings,
 )
-from slurmrun.spec.resolve import Resolved
 
 DEFAULT_DIR = "/workspace/MindSpeed-MM"
 # The layers of each pipeline stage, as the checkout's model JSON has them.
@@ -31,7 +31,16 @@ def workload(resolved: Resolved) -> Workload:
         args["mm-data"] = Variable("sr_mm_data")
     common = {"dir": recipe.framework_dir or DEFAULT_DIR}
     values = common | start_values(args, base, converts) | {"data_template": template}
-    stages = [Stage("train", "mindspeed_mm", True, (recipe.command or "").strip() or None, flags(args), values)]
+    stages = [
+        Stage(
+            "train",
+            "frameworks/mindspeed/mindspeed_mm",
+            True,
+            (recipe.command or "").strip() or None,
+            flags(args),
+            values,
+        )
+    ]
     if recipe.model:
         layers = _layers(resolved, args)
         both = {
@@ -46,15 +55,21 @@ def workload(resolved: Resolved) -> Workload:
         if converts:
             back = flags(export | {"cfg.mm_dir": Variable("sr_shared_convert")})
             stages[:0] = [
-                Stage("convert", "mindspeed_mm", False, None, flags(convert), common, ["sr_model"]),
-                *round_trip(resolved, "mindspeed_mm", back, common, []),
+                Stage(
+                    "convert", "frameworks/mindspeed/mindspeed_mm", False, None, flags(convert), common, ["sr_model"]
+                ),
+                *round_trip(resolved, "frameworks/mindspeed/mindspeed_mm", back, common, []),
             ]
-        stages.append(with_export_check(resolved, Stage("export", "mindspeed_mm", False, None, flags(export), common)))
+        stages.append(
+            with_export_check(
+                resolved, Stage("export", "frameworks/mindspeed/mindspeed_mm", False, None, flags(export), common)
+            )
+        )
     return Workload(
         stages,
-        runtime=[*RUNTIME, "mindspeed_mm"],
+        runtime=[*RUNTIME, "frameworks/mindspeed/mm"],
         settings=training_settings(args),
-        programs=["mindspeed_mm_data"] if template else [],
+        programs=["frameworks/mindspeed/mindspeed_mm_data"] if template else [],
         step_pattern=STEP_PATTERN,
         tracker=TRACKER,
     )

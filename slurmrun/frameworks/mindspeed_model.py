@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from slurmrun.spec.schema import Architecture
-from slurmrun.spec.values import Number, plain_scalar
+from slurmrun.config.schema import Architecture
+from slurmrun.config.values import Number, plain_scalar
 
 # Each flag, with the key of config.json that holds the same number.
 SIZES = {

@@ -8,9 +8,9 @@ import math
 import re
 from typing import Any
 
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks.arguments import Variable
 from slurmrun.frameworks.base import stage_args
-from slurmrun.spec.resolve import Resolved
 
 _TASKS = {
     "evaluate": ("mmlu", "mmlu_ppl", "cmmlu", "ceval", "gsm8k", "boolq", "bbh", "agieval", "human_eval", "needlebench"),

@@ -5,9 +5,9 @@ import re
 
 from msgspec.structs import replace
 
+from slurmrun.config.kinds import split_mount
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks.base import Workload
-from slurmrun.spec.kinds import split_mount
-from slurmrun.spec.resolve import Resolved
 
 
 def adapt(resolved: Resolved, workload: Workload) -> Workload:
@@ -18,7 +18,7 @@ def adapt(resolved: Resolved, workload: Workload) -> Workload:
     if recipe.modelarts:
         _check(resolved, name)
     settings = {"code_name": name, "modelarts": "yes" if recipe.modelarts else ""}
-    return replace(workload, runtime=[*workload.runtime, "modelarts"], settings=workload.settings | settings)
+    return replace(workload, runtime=[*workload.runtime, "launchers/modelarts"], settings=workload.settings | settings)
 
 
 def _check(resolved: Resolved, name: str) -> None:

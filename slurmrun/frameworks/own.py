@@ -2,12 +2,12 @@
 
 import re
 
+from slurmrun.config.resolve import Resolved
 from slurmrun.errors import InputError
 from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage, Workload
-from slurmrun.spec.resolve import Resolved
 
-_RUNTIME = {"shell": [], "torchrun": ["torchrun"], "lightning": ["lightning", "torchrun"]}
+_RUNTIME = {"shell": [], "torchrun": ["launchers/torchrun"], "lightning": ["launchers/lightning", "launchers/torchrun"]}
 
 
 def workload(resolved: Resolved) -> Workload:
@@ -17,9 +17,13 @@ def workload(resolved: Resolved) -> Workload:
         raise InputError(f"{resolved.where('framework')}: {framework} needs a `command`, which says what to run")
     if framework in ("torchrun", "lightning"):
         refuse_interpreter(resolved)
-    train = Stage("train", framework, all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args))
-    runtime, uses_ray = _RUNTIME.get(framework, [framework, "polling"]), framework == "ray"
-    return Workload([train], runtime=runtime, modules=["ray_start"] if uses_ray else [], uses_ray=uses_ray)
+    train = Stage(
+        "train", f"launchers/{framework}", all_nodes=True, command=recipe.command.strip(), arguments=flags(recipe.args)
+    )
+    runtime, uses_ray = _RUNTIME.get(framework, [f"launchers/{framework}", "runtime/polling"]), framework == "ray"
+    return Workload(
+        [train], runtime=runtime, modules=["launchers/slurmrun_ray_start"] if uses_ray else [], runs_daemons=uses_ray
+    )
 
 
 def refuse_interpreter(resolved: Resolved) -> None:

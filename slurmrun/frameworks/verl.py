@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from slurmrun.config.layers import merge
+from slurmrun.config.reader import Layer
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks import verl_common, verl_sft
 from slurmrun.frameworks.arguments import Variable, overrides
 from slurmrun.frameworks.base import Stage, Workload, stage_args
-from slurmrun.spec.layers import merge
-from slurmrun.spec.reader import Layer
-from slurmrun.spec.resolve import Resolved
 
 _DATA_KEYS = {"data.train_files": "/train.parquet", "data.val_files": "/test.parquet"}
 _MODEL_KEY = "actor_rollout_ref.model.path"
@@ -32,22 +32,22 @@ def workload(resolved: Resolved) -> Workload:
     args, command = job.args | _engine_args(resolved, job.given), recipe.command.strip() if recipe.command else None
     extra, values = stage_args(resolved, "evaluate"), job.values
     stages = [
-        *job.input_stages("verl"),
+        *job.input_stages("frameworks/verl/verl"),
         _evaluation("base", command, args, extra, values),
-        Stage("train", "verl", True, command, overrides(args), values | {"saves": job.saves}),
+        Stage("train", "frameworks/verl/verl", True, command, overrides(args), values | {"saves": job.saves}),
         job.export_stage(),
         _evaluation("trained", command, args, extra, values),
     ]
     return Workload(
         stages,
-        runtime=["ray", "polling", "verl_ray", *job.runtime],
-        programs=["verl_data"] if job.prepares else [],
-        modules=["ray_start", *job.modules],
+        runtime=["launchers/ray", "runtime/polling", "frameworks/verl/ray", *job.runtime],
+        programs=["frameworks/verl/verl_data"] if job.prepares else [],
+        modules=["launchers/slurmrun_ray_start", *job.modules],
         env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
         | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
         # Equal rewards within every group give no gradient, and that can pass.
         settings=job.settings | {"zero_gradient": "warn"},
-        uses_ray=True,
+        runs_daemons=True,
         step_pattern=r"step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/",
         tracker=verl_common.TRACKER,
     )
@@ -82,5 +82,14 @@ def _evaluation(
     args = merge([Layer({"args": part}) for part in (train, extra, fixed)], hydra=True).data["args"]
     name = "evaluate-base" if subject == "base" else "evaluate"
     values = values | {"subject": subject}
-    runtime = ["scores", "verl_scores"]
-    return Stage(name, "verl_evaluate", True, command, overrides(args), values, runtime=runtime, switch="evaluate")
+    runtime = ["frameworks/common/scores", "frameworks/verl/scores"]
+    return Stage(
+        name,
+        "frameworks/verl/verl_evaluate",
+        True,
+        command,
+        overrides(args),
+        values,
+        runtime=runtime,
+        switch="evaluate",
+    )

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from slurmrun import quoting
+from slurmrun.config.kinds import is_cluster_path
+from slurmrun.config.resolve import Resolved
 from slurmrun.errors import InputError
 from slurmrun.frameworks.arguments import Variable, flags
 from slurmrun.frameworks.base import Stage, refuse_args, stage_args, with_export_check
-from slurmrun.spec.kinds import is_cluster_path
-from slurmrun.spec.resolve import Resolved
 
 # The NVIDIA images have verl's dependencies but not verl. They get this release, unless the recipe names another.
 RELEASE = "0.9.1"
@@ -69,14 +69,28 @@ class VerlJob:
 
     @property
     def runtime(self) -> list[str]:
-        optional = {"verl_install": self.installs, "verl_cpu": self.on_cpus, "example": self.makes_example}
-        return ["models", "verl", "training", "verl_steps", *(name for name, is_used in optional.items() if is_used)]
+        optional = {
+            "frameworks/verl/install": self.installs,
+            "frameworks/verl/cpu": self.on_cpus,
+            "frameworks/verl/example": self.makes_example,
+        }
+        return [
+            "frameworks/common/models",
+            "frameworks/verl/common",
+            "frameworks/common/training",
+            "frameworks/verl/steps",
+            *(name for name, is_used in optional.items() if is_used),
+        ]
 
     @property
     def modules(self) -> list[str]:
         if not self.on_cpus:
             return []
-        return ["verl_cpu"] if self.method == "sft" else ["verl_cpu", "verl_rollout"]
+        return (
+            ["frameworks/verl/slurmrun_verl_cpu"]
+            if self.method == "sft"
+            else ["frameworks/verl/slurmrun_verl_cpu", "frameworks/verl/slurmrun_verl_rollout"]
+        )
 
     @property
     def settings(self) -> dict[str, str]:
@@ -93,7 +107,14 @@ class VerlJob:
     def input_stages(self, data_template: str) -> list[Stage]:
         stages = []
         if self.makes_example:
-            stages.append(Stage("example", "verl_example", arguments=[self.method], modules=["example"]))
+            stages.append(
+                Stage(
+                    "example",
+                    "frameworks/verl/verl_example",
+                    arguments=[self.method],
+                    modules=["frameworks/verl/slurmrun_example"],
+                )
+            )
         if self.prepares:
             arguments = flags(stage_args(self.resolved, "data"))
             stages.append(Stage("data", data_template, shared_inputs=["sr_dataset"], arguments=arguments))
@@ -106,7 +127,13 @@ class VerlJob:
         base = '"$sr_model"' if self.has_model else own_base
         values = self.values | {"base": base}
         arguments = flags(stage_args(self.resolved, "export"))
-        stage = Stage("export", "verl", arguments=arguments, values=values, modules=["merge_lora"])
+        stage = Stage(
+            "export",
+            "frameworks/verl/verl",
+            arguments=arguments,
+            values=values,
+            modules=["frameworks/verl/slurmrun_merge_lora"],
+        )
         return with_export_check(self.resolved, stage)
 
     def _count(self, key: str) -> str:

@@ -2,11 +2,11 @@
 
 import re
 
+from slurmrun.config.resolve import Resolved
 from slurmrun.frameworks.arguments import overrides
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.frameworks.own import refuse_interpreter
 from slurmrun.frameworks.verl_common import TRACKER, VerlJob
-from slurmrun.spec.resolve import Resolved
 
 MODULE = "verl.trainer.sft_trainer"
 
@@ -20,11 +20,19 @@ def workload(resolved: Resolved) -> Workload:
     refuse_interpreter(resolved)
     command = re.sub(rf"(?<!\S)-m\s+{MODULE}(?!\S)", f"-m slurmrun_verl_sft {MODULE}", resolved.recipe.command or "")
     values = job.values | {"trainer": "sft"}
-    train = Stage("train", "verl_sft", True, command.strip(), overrides(job.args), values, modules=["verl_sft"])
+    train = Stage(
+        "train",
+        "frameworks/verl/verl_sft",
+        True,
+        command.strip(),
+        overrides(job.args),
+        values,
+        modules=["frameworks/verl/slurmrun_verl_sft"],
+    )
     return Workload(
-        [*job.input_stages("verl_sft"), train, job.export_stage()],
-        runtime=["torchrun", *job.runtime],
-        programs=["verl_sft_data"] if job.prepares else [],
+        [*job.input_stages("frameworks/verl/verl_sft"), train, job.export_stage()],
+        runtime=["launchers/torchrun", *job.runtime],
+        programs=["frameworks/verl/verl_sft_data"] if job.prepares else [],
         modules=job.modules,
         env={"HYDRA_FULL_ERROR": "1"},
         settings=job.settings | {"zero_gradient": "stop"},

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from slurmrun import frameworks
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Accelerator, Container, Profile, Recipe
+from slurmrun.config.units import seconds
 from slurmrun.errors import InputError
 from slurmrun.frameworks.base import Stage, Workload
 from slurmrun.plan.addition import Addition
@@ -13,9 +16,6 @@ from slurmrun.plan.allocation import Allocation, allocate
 from slurmrun.plan.stages import arrange, select, with_mandatory
 from slurmrun.plan.storage import transfers
 from slurmrun.plan.supervision import supervise
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Accelerator, Container, Profile, Recipe
-from slurmrun.spec.units import seconds
 
 
 class Plan(Struct, frozen=True):
@@ -45,6 +45,18 @@ class Plan(Struct, frozen=True):
         model = self.recipe.model or ""
         return model.removeprefix("run:") if model.startswith("run:") else None
 
+    @property
+    def impossible_failures(self) -> set[str]:
+        """Scopes of templates/failures.tsv. A command of the user's own may start any trainer, or a container."""
+        scopes = {"ascend", "nvidia"} - {self.accelerator} if self.allocation.devices else set()
+        if self.recipe.framework in ("verl", "mindspeed-llm"):
+            scopes |= {"verl", "mindspeed-llm"} - {self.recipe.framework}
+            if not self.workload.runs_daemons:
+                scopes.add("ray")
+            if self.container == "none":
+                scopes.add("container")
+        return scopes
+
 
 def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] = ()) -> Plan:
     recipe, profile = resolved.recipe, resolved.cluster.profile
@@ -53,7 +65,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     container = profile.container if any(stage.image for stage in stages) else "none"
     # Two Ray clusters on one node collide in /tmp, which only a container can keep apart.
     train = next(stage for stage in stages if stage.name == "train")
-    allocation = allocate(resolved, whole_nodes=workload.uses_ray and (container == "none" or not train.image))
+    allocation = allocate(resolved, whole_nodes=workload.runs_daemons and (container == "none" or not train.image))
     name = recipe.name or "job"
     additions = [supervise(resolved, workload, allocation), transfers(resolved)]
     if recipe.sample_every:

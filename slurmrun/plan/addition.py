@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class Addition(Struct, frozen=True):
-    runtime: list[str] = []  # under templates/runtime/
+    runtime: list[str] = []  # bash files under templates/, without .sh
     settings: dict[str, str | int | None] = {}  # each becomes the script's variable sr_NAME
     secrets: list[str] = []  # these must be set in the launching shell
     tools: list[str] = []  # programs that the first node must have

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Notify
-from slurmrun.spec.units import megabytes, seconds, slurm_size, slurm_time
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Notify
+from slurmrun.config.units import megabytes, seconds, slurm_size, slurm_time
 
 _SCRIPT_NEEDS = ("output", "error", "open-mode", "chdir", "signal", "array", "wrap")
 _NOT_A_PLAIN_SUBMISSION = ("clusters", "parsable", "quiet", "test-only", "wait")

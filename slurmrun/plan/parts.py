@@ -1,7 +1,9 @@
-"""Which runtime files, Python modules and failure signatures a plan's script holds: those that it can use."""
+"""Which runtime files and Python modules a plan's script holds: those that it can use."""
 
+from slurmrun.config.kinds import is_cluster_path
 from slurmrun.plan import Plan
-from slurmrun.spec.kinds import is_cluster_path
+
+_CORE = ("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "disk", "diagnose")
 
 
 def modules(plan: Plan) -> list[str]:
@@ -17,44 +19,32 @@ def runtime_files(plan: Plan) -> list[str]:
     pulls = in_container and any(stage.image and not is_cluster_path(stage.image) for stage in stages)
     holds = "terminal::hold" in recipe.setup
     optional = {
-        f"accelerators/{plan.accelerator}": plan.allocation.devices,
+        f"accelerators/{plan.accelerator}/job": plan.allocation.devices,
         "containers/common": in_container,
         f"containers/{plan.container}": in_container,
-        f"containers/{plan.accelerator}": in_container and plan.allocation.devices,
-        "registry/common": pulls,
-        "registry/sif" if plan.container == "apptainer" else "registry/sqsh": pulls,
-        "code": plan.local_code,
-        "code_changes": plan.local_code,
-        "modules": modules(plan),
-        "shared": has_shared,
-        "lock": has_shared or pulls,
-        "command": "torchrun" in plan.workload.runtime or any(stage.command for stage in stages),
-        "setup": recipe.setup or plan.profile.host_setup,
-        "hold": holds,
-        "polling": holds,
-        "creates": any(stage.creates for stage in stages),
-        "prune": recipe.checkpoints.keep is not None,
+        f"accelerators/{plan.accelerator}/container": in_container and plan.allocation.devices,
+        "containers/registry/common": pulls,
+        "containers/registry/sif" if plan.container == "apptainer" else "containers/registry/sqsh": pulls,
+        "runtime/code": plan.local_code,
+        "runtime/code_changes": plan.local_code,
+        "runtime/modules": modules(plan),
+        "runtime/shared": has_shared,
+        "runtime/lock": has_shared or pulls,
+        "runtime/command": "launchers/torchrun" in plan.workload.runtime or any(stage.command for stage in stages),
+        "runtime/setup": recipe.setup or plan.profile.host_setup,
+        "runtime/hold": holds,
+        "runtime/polling": holds,
+        "runtime/creates": any(stage.creates for stage in stages),
+        "runtime/prune": recipe.checkpoints.keep is not None,
     }
     names = [
         *plan.workload.runtime,
         *(name for stage in stages for name in stage.runtime),
         *(name for name, is_used in optional.items() if is_used),
-        *("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "disk", "diagnose"),
+        *(f"runtime/{name}" for name in _CORE),
         *(name for each in plan.additions for name in each.runtime),
-        "terminal",
-        "answers",
-        "common",
+        "runtime/terminal",
+        "runtime/answers",
+        "runtime/common",
     ]
     return list(dict.fromkeys(names))
-
-
-def impossible_failures(plan: Plan) -> set[str]:
-    """Scopes of templates/failures.tsv. A command of the user's own may start any trainer, or a container."""
-    scopes = {"ascend", "nvidia"} - {plan.accelerator} if plan.allocation.devices else set()
-    if plan.recipe.framework in ("verl", "mindspeed-llm"):
-        scopes |= {"verl", "mindspeed-llm"} - {plan.recipe.framework}
-        if not plan.workload.uses_ray:
-            scopes.add("ray")
-        if plan.container == "none":
-            scopes.add("container")
-    return scopes

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from slurmrun.config.reader import suggest
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import StageSpec
 from slurmrun.errors import InputError
 from slurmrun.frameworks.arguments import flags
 from slurmrun.frameworks.base import Stage
 from slurmrun.frameworks.shell_code import with_place_for_arguments
-from slurmrun.spec.reader import suggest
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import StageSpec
 
 MAX_STAGES = 100
 
@@ -27,7 +27,7 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
         if name in order:
             _check_adjustment(resolved, name, spec)
         elif spec.command:
-            stages[name] = Stage(name, "shell", spec.nodes == "all", spec.command.strip(), flags(spec.args))
+            stages[name] = Stage(name, "launchers/shell", spec.nodes == "all", spec.command.strip(), flags(spec.args))
         else:
             raise resolved.error(("stages", name), f"needs a `command`; the framework's stages are {', '.join(order)}")
     _place(resolved, order, [name for name in specs if name not in order])

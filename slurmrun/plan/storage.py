@@ -3,10 +3,10 @@
 import re
 from urllib.parse import quote
 
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Storage
 from slurmrun.errors import InputError
 from slurmrun.plan.addition import Addition
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Storage
 
 # Access key, secret key and session token. The script takes the first set whose access key has a value.
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -23,11 +23,11 @@ def transfers(resolved: Resolved) -> Addition:
     urls = {key: url.rstrip("/") for key, url in given.items() if url and "://" in url}
     if not urls:
         return Addition()
-    runtime = ["storage"]
+    runtime = ["storage/common"]
     if urls.keys() - {"upload"}:
-        runtime += ["download", "lock"]
+        runtime += ["storage/download", "runtime/lock"]
     if "upload" in urls:
-        runtime.append("upload")
+        runtime.append("storage/upload")
     parts = [Addition(runtime, {f"{key}_url": url for key, url in urls.items()}), _timing(resolved)]
     for key, url in urls.items():
         parts.append(_hub(resolved, key, url) if url.startswith("hf://") else _bucket(resolved, key, url))
@@ -82,7 +82,7 @@ def _bucket(resolved: Resolved, key: str, url: str) -> Addition:
         "keys": " ".join(keys),
     }
     return Addition(
-        ["bucket"], {f"{scheme}_{name}": value for name, value in settings.items()}, named, ["rclone"], optional
+        ["storage/bucket"], {f"{scheme}_{name}": value for name, value in settings.items()}, named, ["rclone"], optional
     )
 
 
@@ -104,7 +104,7 @@ def _hub(resolved: Resolved, key: str, url: str) -> Addition:
     }
     # HF_ENDPOINT is no secret, but that is how a value travels from the launching shell.
     optional = ([] if store.token else ["HF_TOKEN"]) + ([] if endpoint else ["HF_ENDPOINT"])
-    return Addition(["hub"], settings, [store.token] if store.token else [], ["curl"], optional)
+    return Addition(["storage/hub"], settings, [store.token] if store.token else [], ["curl"], optional)
 
 
 def _endpoint(resolved: Resolved, scheme: str, text: str) -> tuple[str, str]:

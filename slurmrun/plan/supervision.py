@@ -1,12 +1,12 @@
 """How the script watches, restarts and reports its job: the runtime files that it needs, and their settings."""
 
+from slurmrun.config.kinds import secret_name
+from slurmrun.config.resolve import Resolved
+from slurmrun.config.schema import Notify, Restart
+from slurmrun.config.units import brief_time, seconds
 from slurmrun.frameworks.base import Workload
 from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation
-from slurmrun.spec.kinds import secret_name
-from slurmrun.spec.resolve import Resolved
-from slurmrun.spec.schema import Notify, Restart
-from slurmrun.spec.units import brief_time, seconds
 
 _DEFAULT_WHEN = ("crash", "hang", "node", "preempt")
 _EVENTS = ("start", "end", "failure", "restart", "hang")
@@ -25,7 +25,7 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
     if not (when or notifies or restart != Restart(when=restart.when)):
         return Addition()
     _check_time(resolved, when, allocation)
-    runtime = ["restart"]
+    runtime = ["runtime/restart"]
     settings: dict[str, str | int | None] = {
         "when": " ".join(when),
         "max_restarts": restart.max,
@@ -34,14 +34,18 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
         "progress_file": restart.progress,
     }
     if requeue != "never" and not {"node", "preempt", "time"}.isdisjoint(when):
-        runtime += ["handover", "standby"] if requeue == "resubmit" and "node" in when else ["handover"]
+        runtime += (
+            ["runtime/handover", "runtime/standby"]
+            if requeue == "resubmit" and "node" in when
+            else ["runtime/handover"]
+        )
         settings |= {"requeue": requeue, "max_excluded": restart.max_excluded}
     watchdog = _watchdog(restart, workload, when, notifies)
     runtime += watchdog.runtime
     settings |= watchdog.settings
     secret = secret_name(notify.webhook or "")
     if notifies:
-        runtime.append("notify")
+        runtime.append("runtime/notify")
         settings |= {
             "name": recipe.name,
             "notify_on": " ".join(_EVENTS if notify.on is None else notify.on),
@@ -59,20 +63,20 @@ def _watchdog(restart: Restart, workload: Workload, when: list[str], notifies: b
     settings: dict[str, str | int | None] = {}
     hang_after = seconds(restart.hang_after or _HANG_AFTER)
     if hang_after and ("hang" in when or restart.hang_after is not None or notifies):
-        runtime += ["hang/common", "hang/steps" if workload.step_pattern else "hang/activity"]
+        runtime += ["runtime/hang/common", "runtime/hang/steps" if workload.step_pattern else "runtime/hang/activity"]
         settings |= {"hang_after": hang_after, "step_pattern": workload.step_pattern}
-        if workload.uses_ray and not workload.step_pattern:
+        if workload.runs_daemons and not workload.step_pattern:
             settings["uses_ray"] = "yes"
     total_time = seconds(restart.total_time or "0")
     if "time" in when or total_time:
-        runtime.append("deadline")
+        runtime.append("runtime/deadline")
         settings["total_time"] = total_time
         settings["warn_before"] = seconds(restart.warn_before) if restart.warn_before else None
     signal = (restart.signal or ("none" if workload.step_pattern else "usr1")).upper().removeprefix("SIG")
     if signal != "NONE":
-        runtime.append("signal")
+        runtime.append("runtime/signal")
         settings["signal"] = signal
-    return Addition(["watchdog", *runtime] if runtime else [], settings)
+    return Addition(["runtime/watchdog", *runtime] if runtime else [], settings)
 
 
 def _check_time(resolved: Resolved, when: list[str], allocation: Allocation) -> None:

@@ -10,10 +10,10 @@ import msgspec
 
 from slurmrun.errors import InputError
 from slurmrun.record import read_record
-from slurmrun.runs.archive import Progress
+from slurmrun.runs.launch.archive import Progress
 from slurmrun.runs.reader import as_file
-from slurmrun.runs.run import Run
 from slurmrun.runs.site import Site, log
+from slurmrun.runs.state.run import Run
 
 _WEIGHTS = (".safetensors", ".bin", ".index.json")
 

@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 
 from slurmrun import quoting
+from slurmrun.config.cluster import Cluster
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError
 from slurmrun.home import TEMPLATES
 from slurmrun.slurm import squeue
-from slurmrun.spec.cluster import Cluster
 from slurmrun.transport import Stream, Transport, connect
 
 log = logging.getLogger("slurmrun")

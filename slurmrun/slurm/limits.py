@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
+from slurmrun.config.units import seconds
 from slurmrun.errors import InputError
-from slurmrun.spec.units import seconds
 
 QOS_FORMAT = "Name,MaxWall,MaxTRES,Flags"
 ASSOCIATION_FORMAT = "Account,MaxWall,MaxTRES,QOS,DefaultQOS"

@@ -12,7 +12,7 @@ import click
 import msgspec
 
 import slurmrun
-from slurmrun.spec.schema import Profile, Recipe
+from slurmrun.config.schema import Profile, Recipe
 from support.commands import commands
 
 DOCS = Path(__file__).parents[2] / "docs"

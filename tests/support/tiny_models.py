@@ -6,7 +6,7 @@ import sys
 from slurmrun.home import TEMPLATES
 from support import needs
 
-MODULES = TEMPLATES / "modules"
+MODULES = TEMPLATES / "frameworks/common"
 SIZES = {
     "num_hidden_layers": 2,
     "hidden_size": 64,
@@ -21,8 +21,8 @@ EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 
 
 def module(name):
     """One of the Python modules that a script carries."""
-    if str(MODULES) not in sys.path:
-        sys.path.append(str(MODULES))
+    for folder in {str(MODULES), str(next(TEMPLATES.rglob(f"slurmrun_{name}.py")).parent)} - set(sys.path):
+        sys.path.append(folder)
     return __import__(f"slurmrun_{name}")
 
 

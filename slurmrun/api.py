@@ -1,0 +1,67 @@
+"""The operations that need no cluster."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from slurmrun.config import catalog
+from slurmrun.config.cluster import load_cluster
+from slurmrun.config.job import Job
+from slurmrun.config.resolve import resolve
+from slurmrun.config.values import to_plain
+from slurmrun.plan import Plan, make_plan
+from slurmrun.script import render_script, stored_plan
+
+if TYPE_CHECKING:
+    from slurmrun.checks.finding import Finding
+
+ClusterName = str | os.PathLike[str] | None
+
+
+def plan_job(job: Job, cluster: ClusterName) -> Plan:
+    return make_plan(resolve(job, load_cluster(cluster)), job.only, job.skip)
+
+
+def render(job: Job, cluster: ClusterName = None) -> str:
+    """The batch script. The same inputs give the same bytes."""
+    return render_script(plan_job(job, cluster))
+
+
+def check(job: Job, cluster: ClusterName = None) -> "list[Finding]":
+    """The findings of the preflight that need no cluster. `Client.check` has the rest too."""
+    from slurmrun.checks.offline import offline_findings, read_config
+
+    plan = plan_job(job, cluster)
+    config = None
+    if plan.model and not plan.profile.host:  # On a login node the model is at hand.
+        with suppress(OSError, ValueError):
+            config = read_config(Path(plan.model, "config.json").expanduser().read_bytes())
+    return offline_findings(plan, config)
+
+
+def resolve_recipe(job: Job, cluster: ClusterName = None) -> dict[str, Any]:
+    """The job as one recipe, with every layer applied."""
+    recipe: dict[str, Any] = to_plain(stored_plan(plan_job(job, cluster)).recipe)
+    return recipe
+
+
+def recipes() -> list[dict[str, Any]]:
+    """A summary of each built-in recipe."""
+    short_names = {full: short for short, full in catalog.ALIASES.items()}
+    summaries = []
+    for name in catalog.builtin_names():
+        plan = plan_job(Job(name), "local")
+        summaries.append(
+            {
+                "name": name,
+                "alias": short_names.get(name),
+                "description": plan.recipe.description,
+                "framework": plan.recipe.framework,
+                "nodes": plan.allocation.nodes,
+                "devices_per_node": plan.allocation.devices,
+                "accelerators": ["ascend", "nvidia"] if plan.accelerator == "nvidia" else [plan.accelerator],
+                "stages": plan.selected,
+            }
+        )
+    return summaries

@@ -1,0 +1,228 @@
+"""YAML text as a tree of nodes that know their line. Scalars stay text: the schema says what they mean."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from slurmrun.errors import InputError
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class NotYamlError(InputError):
+    """The text is not YAML at all, which a value on the command line need not be."""
+
+
+class Node(msgspec.Struct):
+    value: "str | list[Node] | dict[str, Node]"
+    where: str
+    plain: bool = False  # not in quotes
+    unset: bool = False
+    size: int = 1
+    depth: int = 0
+
+
+def read_file(path: Path) -> Node:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 MiB")
+    text = _decode(raw, path).replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():
+        raise InputError(f"{path} is empty")
+    if text.lstrip().startswith("{"):
+        text = _json_as_yaml(text)
+    if not text.isascii():
+        from slurmrun.config import slips
+
+        if odd := re.search("[\x85\u2028\u2029]", text):  # The parser would end the line there, and an editor does not.
+            line = text.count("\n", 0, odd.start()) + 1
+            raise InputError(f"{path}:{line}: there is an invisible line break here (U+{ord(odd[0]):04X}); remove it")
+        text = slips.with_plain_layout(text)
+    return parse(text, str(path))
+
+
+def parse(text: str, source: str, *, numbered: bool = True) -> Node:
+    encoded = text.encode(errors="surrogatepass")
+    try:
+        return _Composer(yaml.parse(encoded, _LOADER), source, numbered).document()
+    except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (
+            error.problem or ""
+        ):  # The scanner runs ahead of the composer, and may have a limit too.
+            line = error.problem_mark.line if error.problem_mark else 0
+            raise InputError(f"{_place(source, line, numbered)}: {_TOO_DEEP}") from None
+        line, problem = _explain(text, error)
+    except yaml.reader.ReaderError as error:
+        line, problem = encoded.count(b"\n", 0, error.position), "a control character is not allowed here"
+    raise NotYamlError(f"{_place(source, line, numbered)}: {problem}")
+
+
+def _place(source: str, line: int, numbered: bool) -> str:
+    return f"{source}:{line + 1}" if numbered else source
+
+
+def _decode(raw: bytes, path: Path) -> str:
+    # Without a mark, UTF-16 shows by the zero in its first character, which in YAML is ASCII.
+    unmarked = "utf-16-be" if raw[:1] == b"\0" else "utf-16-le" if raw[1:2] == b"\0" else "utf-8"
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)), unmarked)
+    try:
+        return raw.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON writes an emoji as two escapes, and leaves some characters bare, where YAML wants the opposite."""
+    import json
+
+    def respell(match: re.Match[str]) -> str:
+        if len(match[0]) == 1:
+            return f"\\u{ord(match[0]):04x}"
+        return match[0] if len(match[0]) == 2 else str(json.loads(f'"{match[0]}"'))
+
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    pair = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+    return re.sub(rf"\\\\|{pair}|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", respell, text)
+
+
+def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
+    """The line at fault, from 0, and what is wrong with it. The parser often notices a line late."""
+    from slurmrun.config import slips
+
+    lines = text.split("\n")
+    marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+    comment = "JSON has no comments; remove this one, or start it with #"
+    if text.startswith(("//", "/*")):
+        return 0, comment
+    for number in (*marks, marks[0] - 1):
+        line = lines[number] if 0 <= number < len(lines) else ""
+        if text.lstrip().startswith("{"):
+            if re.search(r"(^|\s)/[/*]", line):
+                return number, comment
+        elif "\t" in line[: len(line) - len(line.lstrip())]:
+            return number, "this line is indented with a tab; YAML takes spaces only"
+        if line.startswith("```"):
+            return number, "this line is a Markdown fence; remove it, and the closing one"
+        if slip := slips.in_broken_line(line):
+            return number, slip
+    problem = error.problem or "not valid YAML"
+    if "expected ':'" in problem:
+        return marks[-1], "expected `key: value`, with a space after the colon"
+    return marks[0], problem + ("; a value that holds ': ' must be in quotes" if "mapping values" in problem else "")
+
+
+class _Composer:
+    """PyYAML's own composer has no limits, and lets a duplicate key pass."""
+
+    def __init__(self, events: Iterator[Any], source: str, numbered: bool) -> None:
+        self.events, self.source, self.numbered = events, source, numbered
+        self.anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        root = Node({}, self.source)
+        started = False
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = self.node(next(self.events), 0)
+                if node.value == "" and node.plain:
+                    continue
+                if started:
+                    raise NotYamlError(f"{node.where}: a second YAML document starts here; a file holds one")
+                root, started = node, True
+        return root
+
+    def node(self, event: Any, depth: int) -> Node:
+        where = _place(self.source, event.start_mark.line, self.numbered)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise NotYamlError(f"{where}: *{event.anchor} names no earlier anchor; if it is text, put it in quotes")
+            return msgspec.structs.replace(self.anchors[event.anchor], where=where)
+        if event.tag not in (None, "!unset", "tag:yaml.org,2002:str"):
+            raise NotYamlError(f"{where}: unknown tag {event.tag}; only !unset is known, and text goes in quotes")
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value, where, plain=not event.style and not event.tag, unset=event.tag == "!unset")
+        elif event.tag == "!unset":
+            raise InputError(f"{where}: !unset removes a key, so nothing may follow it")
+        else:
+            node = self.collection(event, where, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def collection(self, start: Any, where: str, depth: int) -> Node:
+        node = Node([], where)
+        items: list[Node] = []
+        while depth + node.depth <= MAX_DEPTH:
+            event = next(self.events)
+            if isinstance(event, yaml.CollectionEndEvent):
+                node.value = (
+                    _mapping(items, bool(start.flow_style)) if isinstance(start, yaml.MappingStartEvent) else items
+                )
+                return node
+            item = self.node(event, depth + 1)
+            items.append(item)
+            # Long text counts for more, or aliases of it could fill the memory.
+            node.size += item.size + (len(item.value) // 64 if isinstance(item.value, str) else 0)
+            node.depth = max(node.depth, item.depth + 1)
+            if node.size > MAX_VALUES:
+                raise InputError(f"{where}: more than the limit of {MAX_VALUES:,} values, with aliases expanded")
+        raise InputError(f"{where}: {_TOO_DEEP}")
+
+
+def _mapping(items: list[Node], in_braces: bool) -> dict[str, Node]:
+    own: dict[str, Node] = {}
+    bases: list[Node] = []
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if not isinstance(key.value, str):
+            raise NotYamlError(f"{key.where}: a key must be text; put a value that starts with {{ or [ in quotes")
+        if key.plain:
+            check_key(key.value, key.where)
+        if in_braces and value.plain and value.value == "":
+            # To YAML, {a:1} and {a: b,c} have keys with no value.
+            kind = InputError if re.search("[:=]", key.value) else NotYamlError
+            raise kind(f"{key.where}: in braces, write `key: value` with a space, and quote a value that has a comma")
+        if key.value == "<<" and key.plain:
+            bases += value.value if isinstance(value.value, list) else [value]
+        elif key.value in own:
+            raise InputError(f"{key.where}: duplicate key {key.value!r}; it is already set at {own[key.value].where}")
+        else:
+            if not isinstance(value.value, str):  # A collection starts a line after its key.
+                value.where = key.where
+            own[key.value] = value
+    merged: dict[str, Node] = {}
+    for base in reversed(bases):
+        if not isinstance(base.value, dict):
+            raise InputError(f"{base.where}: << merges mappings only")
+        merged |= base.value
+    return merged | own
+
+
+def check_key(key: str, where: str) -> None:
+    if not key.isascii():
+        from slurmrun.config import slips
+
+        if slip := slips.in_value(key):
+            raise InputError(f"{where}: {slip}")

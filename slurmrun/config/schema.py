@@ -1,0 +1,199 @@
+"""The keys of a recipe and of a cluster profile."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from slurmrun.config.kinds import (
+    Bucket,
+    ClusterPath,
+    Count,
+    Duration,
+    Image,
+    Location,
+    MailAddress,
+    Mount,
+    Positive,
+    RelativePath,
+    ShellCode,
+    Signal,
+    Size,
+    SlurmName,
+    StageName,
+    VariableName,
+    Webhook,
+)
+
+Accelerator = Literal["ascend", "nvidia", "cpu"]
+FrameworkName = Literal["shell", "torchrun", "lightning", "mpi", "tensorflow", "ray", "verl", "mindspeed-llm"]
+Container = Literal["pyxis", "enroot", "apptainer", "none"]
+
+# Other spellings of the words above.
+SYNONYMS = {
+    "npu": "ascend",
+    "gpu": "nvidia",
+    "cuda": "nvidia",
+    "singularity": "apptainer",
+    "mindspeed": "mindspeed-llm",
+}
+
+
+class Section(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Resources(Section, frozen=True):
+    nodes: Positive = 1
+    devices: Count = 0
+    time: Duration | None = None
+    cpus: Positive | None = None
+    memory: Size | None = None
+    exclusive: bool = False
+    device_type: SlurmName | None = None
+    partition: SlurmName | None = None
+    account: SlurmName | None = None
+    qos: SlurmName | None = None
+    nice: Count | None = None
+
+
+class Checkpoints(Section, frozen=True):
+    every: Positive | None = None
+    keep: Positive | None = None
+
+
+class Restart(Section, frozen=True):
+    when: list[Literal["crash", "hang", "node", "preempt", "time", "error"]] | None = None
+    max: Count = 3
+    max_attempts: Positive = 200
+    max_excluded: Count = 4
+    progress: RelativePath | None = None
+    hang_after: Duration | None = None
+    total_time: Duration | None = None
+    warn_before: Duration | None = None
+    signal: Signal | None = None
+
+
+class Notify(Section, frozen=True):
+    mail: MailAddress | None = None
+    webhook: Webhook | None = None
+    format: Literal["json", "slack", "feishu"] | None = None
+    command: ShellCode | None = None
+    on: list[Literal["start", "end", "failure", "restart", "hang"]] | None = None
+
+
+class StageSpec(Section, frozen=True):
+    command: ShellCode | None = None
+    before: StageName | None = None
+    after: StageName | None = None
+    nodes: Literal["first", "all"] | None = None
+    creates: str | None = None
+    image: Image | None = None
+    env: dict[VariableName, str] = {}
+    args: dict[str, Any] = {}
+    optional: bool = False
+
+
+class Variant(Section, frozen=True):
+    """What a recipe changes on one kind of accelerator."""
+
+    image: Image | None = None
+    args: dict[str, Any] = {}
+    env: dict[VariableName, str] = {}
+    mounts: list[Mount] = []
+    setup: list[ShellCode] = []
+
+
+class Recipe(Section, frozen=True):
+    name: str | None = None
+    description: str | None = None
+    extends: str | None = None
+    framework: FrameworkName | None = None
+    command: ShellCode | None = None
+    code: str | None = None
+    framework_dir: ClusterPath | None = None
+    framework_version: str | None = None
+    architecture: str | None = None
+    model: Location | None = None
+    dataset: Location | None = None
+    output: ClusterPath | None = None
+    upload: Bucket | None = None
+    visibility: Literal["private", "group"] = "private"
+    sample_every: Duration | None = None
+    modelarts: bool = False
+    image: Image | None = None
+    resources: Resources = Resources()
+    checkpoints: Checkpoints = Checkpoints()
+    check_export: bool = True
+    restart: Restart = Restart()
+    notify: Notify = Notify()
+    mounts: list[Mount] = []
+    setup: list[ShellCode] = []
+    env: dict[VariableName, str] = {}
+    secrets: list[VariableName] = []
+    args: dict[str, Any] = {}
+    stages: dict[StageName, StageSpec] = {}
+    accelerators: dict[Accelerator, Variant] = {}
+    sbatch: dict[str, Any] = {}
+    tags: dict[str, str] = {}
+
+
+class NodeShape(Section, frozen=True):
+    devices: Count | None = None
+    cpus: Positive | None = None
+    memory: Size | None = None
+
+
+class Paths(Section, frozen=True):
+    models: ClusterPath | None = None
+    datasets: ClusterPath | None = None
+
+
+class Storage(Section, frozen=True):
+    """How to reach one kind of store. The last three name the secrets that hold its credentials."""
+
+    endpoint: str | None = None
+    region: str | None = None
+    path_style: bool | None = None
+    access_key: VariableName | None = None
+    secret_key: VariableName | None = None
+    token: VariableName | None = None
+
+
+class Profile(Section, frozen=True):
+    host: str | None = None
+    ssh_config: str | None = None
+    transport: Literal["auto", "fabric", "openssh"] = "auto"
+    workdir: ClusterPath = "~/slurmrun"
+    accelerator: Accelerator | None = None
+    gres: SlurmName | None = None
+    node: NodeShape = NodeShape()
+    container: Container = "pyxis"
+    images: dict[Literal[FrameworkName, "mindspeed-mm"], Image] = {}
+    login_setup: list[ShellCode] = []
+    host_setup: list[ShellCode] = []
+    paths: Paths = Paths()
+    storage: dict[Literal["obs", "s3", "hf"], Storage] = {}
+    requeue: Literal["auto", "resubmit", "never"] = "auto"
+    resources: Resources = Resources()
+    env: dict[VariableName, str] = {}
+    mounts: list[Mount] = []
+    sbatch: dict[str, Any] = {}
+
+
+class Architecture(Section, frozen=True):
+    """A model's shape, under the names of its Hugging Face config.json."""
+
+    model_type: str
+    num_hidden_layers: Positive
+    hidden_size: Positive
+    intermediate_size: Positive
+    num_attention_heads: Positive
+    num_key_value_heads: Positive
+    head_dim: Positive
+    vocab_size: Positive
+    max_position_embeddings: Positive
+    parameters: int
+    num_experts: Count = 0
+    num_experts_per_tok: Count = 0
+    moe_intermediate_size: Count = 0
+    vision_heads: Count = 0

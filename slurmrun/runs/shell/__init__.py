@@ -1,0 +1,1 @@
+"""Terminals and forwarded ports beside a running job."""

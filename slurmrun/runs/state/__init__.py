@@ -1,0 +1,1 @@
+"""A run's state and history, and why it failed."""

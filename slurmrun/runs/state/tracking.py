@@ -1,0 +1,81 @@
+"""Asking after runs, once or until they end."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from slurmrun.errors import InputError, UnreachableError, WaitTimeoutError
+from slurmrun.metrics.lines import BAR_ERE, STEP_ERE
+from slurmrun.runs.site import Site, log
+from slurmrun.runs.state.current import describe, own_end
+from slurmrun.runs.state.directory import Directory, Report, parse_report
+from slurmrun.runs.state.run import Run
+from slurmrun.transport import LoginRefusedError
+
+T = TypeVar("T")
+_LONGEST_PAUSE = 30.0
+
+
+def ask(site: Site, names: Sequence[str] = (), *, every: bool = False, pause: float = 0) -> Report:
+    report = parse_report(
+        site.call("status", names, all=every, pause=round(pause * 10), progress_ere=f"{STEP_ERE}|{BAR_ERE}")
+    )
+    if names and not report.directories:
+        raise InputError(f"{', '.join(names)} cannot be read")
+    return report
+
+
+def runs_of(site: Site, report: Report) -> list[Run]:
+    return [describe(directory, report, site.cluster.name) for directory in report.directories]
+
+
+def one(site: Site, name: str) -> tuple[Run, Directory]:
+    report = ask(site, [name])
+    return runs_of(site, report)[0], report.directories[0]
+
+
+def pause_after(waited: float) -> float:
+    """Slurm is asked less and less often. A job that ends by itself cuts the pause short."""
+    return min(_LONGEST_PAUSE, max(1.0, waited / 15))
+
+
+def wait(site: Site, report: Report, timeout: float | None) -> list[Run]:
+    began = time.monotonic()
+    deadline = None if timeout is None else began + timeout
+    ids = [directory.id for directory in report.directories]
+    brief = 0.1
+    while True:
+        runs = runs_of(site, report)
+        live = [directory for directory, run in zip(report.directories, runs, strict=True) if run.is_live]
+        if not live:
+            return runs
+        pause = pause_after(time.monotonic() - began)
+        if any(own_end(directory) or directory.cancelled for directory in live):
+            brief = pause = min(brief * 1.5, pause)  # Only Slurm's own tidying is left.
+        if deadline is not None:
+            if time.monotonic() >= deadline:
+                raise WaitTimeoutError(f"the time-out passed, and {', '.join(each.id for each in live)} goes on")
+            pause = min(pause, deadline - time.monotonic())
+        report = persistently(lambda pause=pause: ask(site, ids, pause=pause), deadline)  # type: ignore[misc]
+
+
+def persistently(action: Callable[[], T], deadline: float | None) -> T:
+    """Ride out a lost connection or a controller that is restarting."""
+    delay = 0.0
+    while True:
+        try:
+            result = action()
+        except LoginRefusedError:
+            raise
+        except UnreachableError as error:
+            if not delay:
+                log.warning(f"{error}; trying again")
+            delay = min(max(delay * 1.5, 0.5), _LONGEST_PAUSE)
+            if deadline is not None and time.monotonic() + delay >= deadline:
+                time.sleep(max(0.0, deadline - time.monotonic()))
+                raise WaitTimeoutError(f"the time-out passed while the cluster was unreachable: {error}") from None
+            time.sleep(delay)
+        else:
+            if delay:
+                log.warning("the cluster answers again")
+            return result
