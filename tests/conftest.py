@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from support import needs
 from support.lab import Lab
+from support.paths import TESTS
 
 from slurmrun import home
 from slurmrun.sandbox import Sandbox, SandboxError, Settings
@@ -65,3 +66,17 @@ def own_lab(tmp_path):
     yield start
     for each in running:
         each.close()
+
+
+def _folder(item):
+    return item.path.relative_to(TESTS).parts[0]
+
+
+def pytest_itemcollected(item):
+    if {"sandbox", "own_lab"} & set(item.fixturenames):
+        item.add_marker("sandbox")
+
+
+def pytest_runtest_setup(item):
+    if _folder(item) in ("unit", "runtime") and item.get_closest_marker("sandbox"):
+        pytest.fail(f"a test in tests/{_folder(item)} must not use a sandbox; move it to tests/cluster", pytrace=False)

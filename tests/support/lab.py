@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import random
 import shutil
 import struct
 import subprocess
@@ -30,6 +31,12 @@ def slurmrun(*arguments, status=0, **options):
     return done
 
 
+def output(*argv, **options):
+    result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=90, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
 def command(*arguments):
     return [sys.executable, "-m", "slurmrun", *map(str, arguments)]
 
@@ -47,6 +54,13 @@ def executable(path, text):
     path.write_text(text if text.startswith("#!") else f"#!/bin/bash\n{text}\n")
     path.chmod(0o755)
     return path
+
+
+def fill(folder, files=160, size=50_000):
+    noise = random.Random(1)
+    for number in range(files):
+        (folder / f"d{number % 8}").mkdir(exist_ok=True)
+        (folder / f"d{number % 8}/f{number}").write_bytes(noise.randbytes(size))
 
 
 class Lab:

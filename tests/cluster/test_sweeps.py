@@ -1,0 +1,60 @@
+"""Sweeps, selecting runs, and who can read a run."""
+
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+
+def test_a_sweep_makes_a_tagged_run_for_each_combination_from_one_upload(lab):
+    (lab.folder / "blob").write_bytes(os.urandom(1 << 20))
+    recipe = lab.recipe('test -s blob && echo >> blob && echo "$B"', code=".", output=str(lab.shared / "out"))
+    sweep = ["launch", "--recipe", recipe, "--id", "s", "--sweep", "args.lr=1e-6,1.10", "--sweep", "env.B=x,'y,z'"]
+    with lab.relayed() as relay:
+        assert lab.cli(*sweep).stdout.split() == ["s-0", "s-1", "s-2", "s-3"]
+        assert relay.connections == 1 and relay.bytes_up < 1.2 * (1 << 20)
+    runs = lab.json(*sweep, "--wait")
+    assert [lab.logs(run) for run in runs] == [f"{b} --lr {lr}\n" for lr in ("1e-6", "1.10") for b in ("x", "y,z")]
+    assert runs[2]["tags"] == {"args.lr": "1.10", "env.B": "x", "sweep": "s"} and all(
+        len(run["job_ids"]) == 1 for run in runs
+    )
+    assert [run["output"] for run in runs] == [f"{lab.shared}/out/s-{n}" for n in range(4)]
+    assert {Path(run["dir"], "code/blob").stat().st_size for run in runs} == {(1 << 20) + 1}
+
+
+def test_a_sweep_that_slurm_cuts_short_says_so_and_can_be_completed(lab):
+    first = lab.launch("true", sbatch={"hold": True})
+    lab.wrap("squeue", f'echo >> {lab.shared}/squeues; exec $real "$@"')
+    lab.wrap("sbatch", '[[ $* != */s-2* ]] && exec $real "$@"; echo QOSMaxSubmitJobPerUserLimit >&2; exit 1')
+    sweep = ["launch", "--id", "s", "--after", first["id"], "--sweep", "env.A=0,1,2,3", "--", "true"]
+    assert "That was s-2; the sweep's earlier runs are queued" in lab.cli(*sweep, status=4).stderr
+    assert len(lab.queue()) == 3 and (lab.shared / "squeues").read_text() == "\n" * 2
+    (lab.wrappers / "sbatch").unlink()
+    assert lab.cli(*sweep).stdout.split() == ["s-0", "s-1", "s-2", "s-3"] and len(lab.queue()) == 5
+
+
+def test_status_and_cancel_select_by_tag_name_and_state(lab):
+    lab.cli("launch", "--recipe", lab.recipe("true", sbatch={"hold": True}), "--id", "s", "--sweep", "env.A=1,2")
+    lab.run("true", "--id", "done", "--name", "other one", tags={"env.A": "1"})
+
+    def ids(*arguments):
+        return [run["id"] for run in lab.json(*arguments)]
+
+    assert ids("status", "--tag", "env.A=1") == ["s-0", "done"]
+    assert ids("status", "--tag", "sweep", "--tag", "env.A=2") == ["s-1"]
+    assert ids("status", "--name", "other*") == ids("status", "--state", "succeeded,failed") == ["done"]
+    assert ids("cancel", "--tag", "env.A=1") == ["s-0"] and ids("cancel", "--tag", "nothing") == []
+    assert ids("status", "--state", "pending") == ["s-1"]
+    lab.cli("cancel", status=2)
+    lab.cli("status", "--state", "done", status=2)
+
+
+@pytest.mark.parametrize(("visibility", "mode"), [(None, 0o700), ("group", 0o750)])
+def test_visibility(lab, visibility, mode):
+    lab.configure(login_setup=[*lab.profile["login_setup"], "umask 077"])
+    command = 'touch made; stat -c %a "$SLURMRUN_RUN_DIR/state/secrets"'
+    run = lab.run(command, code=".", visibility=visibility, secrets=["T"], environ={"T": "x"})
+    assert stat.S_IMODE(Path(run["dir"]).stat().st_mode) == mode and lab.logs(run) == "600\n"
+    unreadable = [path for path in Path(run["dir"]).rglob("*") if not path.stat().st_mode & stat.S_IRGRP]
+    assert visibility is None or not unreadable
