@@ -1,17 +1,15 @@
-"""A cluster as the client reaches it: one remote command for each call of a function under remote/."""
+"""Calls bash functions on a cluster's login node. Each call is one remote command."""
 
 import logging
 import posixpath
-import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from slurmrun import quoting
 from slurmrun.config.cluster import Cluster
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError
-from slurmrun.home import TEMPLATES
+from slurmrun.runs import scripts
 from slurmrun.slurm import squeue
 from slurmrun.transport import Stream, Transport, connect
 
@@ -21,23 +19,6 @@ SUBMIT_PATIENCE = 120  # seconds after which a submission that has no job is giv
 Setting = str | int | bool | Sequence[str] | Mapping[str, int] | None
 _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4: RefusedError}
 _NO_SLURM = 5
-_OF_THE_RUNTIME = ("answers", "code_changes", "diagnose")
-_FILES = {
-    "status": ("select", "status"),
-    "launch": ("select", "status", "facts", "snapshots", "receive", "submit", "launch"),
-    "resume": ("select", "status", "receive", "submit", "resume"),
-    "cancel": ("select", "status", "manage"),
-    "remove": ("status", "snapshots", "manage"),
-    "with_output": ("code_changes", "job_files", "manage"),
-    "fetch": ("code_changes", "job_files", "fetch"),
-    "find_step": ("terminal",),
-    "attach": ("terminal",),
-    "relay": ("terminal",),
-    "logs": ("search", "logs"),
-    "slurm_logs": ("search", "slurm_logs"),
-    "job_script": ("select", "job_script"),
-    "why": ("diagnose", "why"),
-}
 
 
 class Site:
@@ -47,8 +28,15 @@ class Site:
         self.transport: Transport = connect(profile.host, ssh_config=profile.ssh_config, kind=profile.transport)
 
     def start(
-        self, function: str, arguments: Sequence[str] = (), stdin: Iterable[bytes] = (), **settings: Setting
+        self,
+        function: str,
+        arguments: Sequence[str] = (),
+        stdin: Iterable[bytes] = (),
+        extra_files: Sequence[Path] = (),
+        /,
+        **settings: Setting,
     ) -> Stream:
+        """Start a function of scripts.FILES. The settings become variables, and `extra_files` adds more bash."""
         common: dict[str, Setting] = {
             "workdir": posixpath.normpath(self.cluster.profile.workdir),
             "squeue_format": squeue.FORMAT,
@@ -58,7 +46,7 @@ class Site:
             "all": False,
         }
         lines = [_assignment(name, value) for name, value in (common | settings).items()]
-        lines += map(_source, ("common", "answers", *_FILES.get(function, (function,))))
+        lines.append(scripts.source(function, extra_files))
         lines.append(" ".join([function, *map(quoting.bash, arguments)]))
         return self.transport.stream("\n".join(lines), stdin, prelude="\n".join(self.cluster.profile.login_setup))
 
@@ -80,8 +68,10 @@ class Site:
         self.finish(stream)
         return output
 
-    def call(self, function: str, arguments: Sequence[str] = (), **settings: Setting) -> bytes:
-        return self.read(self.start(function, arguments, (), **settings))
+    def call(
+        self, function: str, arguments: Sequence[str] = (), extra_files: Sequence[Path] = (), /, **settings: Setting
+    ) -> bytes:
+        return self.read(self.start(function, arguments, (), extra_files, **settings))
 
     def _no_slurm(self, startup: str) -> str:
         if self.cluster.path is None and not self.cluster.profile.host and not shutil.which("sbatch"):
@@ -106,10 +96,3 @@ def _assignment(name: str, value: Setting) -> str:
     if isinstance(value, Mapping):
         return f"declare -A {name}=({' '.join(f'[{quoting.bash(key)}]={item}' for key, item in value.items())})"
     return f"{name}=({' '.join(map(quoting.bash, value))})"
-
-
-@cache
-def _source(name: str) -> str:
-    folder = TEMPLATES / "runtime" if name in _OF_THE_RUNTIME else Path(__file__).parent / "remote"
-    text = (folder / f"{name}.sh").read_text("utf-8")
-    return re.sub(r"(?m)^ *(#.*)?\n|^ +", "", text)

@@ -70,7 +70,7 @@ def test_the_wheel_has_every_recipe_template_and_remote_script(source, wheel):
     wanted = {f"slurmrun/{path.as_posix().removeprefix('slurmrun/')}" for path in files}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == wanted
-    for name in ("recipes/qwen3-8b/verl-grpo.yaml", "templates/job.sbatch.j2", "runs/remote/submit.sh", "py.typed"):
+    for name in ("recipes/qwen3-8b/verl-grpo.yaml", "templates/job.sbatch.j2", "runs/launch/submission.sh", "py.typed"):
         assert f"slurmrun/{name}" in wanted
 
 

@@ -9,6 +9,9 @@ fail() {
     exit "$1"
 }
 
+# fail_no_answer STDERR
+fail_no_answer() { fail 3 "Slurm does not answer: ${1##*$'\n'}"; }
+
 fact() { printf '%s\0%s\0' "$1" "$2"; }
 
 now() { printf -v now '%(%s)T' -1; }
