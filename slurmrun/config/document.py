@@ -1,6 +1,6 @@
 """YAML text as a tree of nodes that know their line. Scalars stay text: the schema says what they mean."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +16,6 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class NotYamlError(InputError):
@@ -81,19 +75,16 @@ def _place(source: str, line: int, numbered: bool) -> str:
 
 
 def _decode(raw: bytes, path: Path) -> str:
-    # Without a mark, UTF-16 shows by the zero in its first character, which in YAML is ASCII.
-    unmarked = "utf-16-be" if raw[:1] == b"\0" else "utf-16-le" if raw[1:2] == b"\0" else "utf-8"
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)), unmarked)
     try:
-        return raw.decode(encoding).lstrip("\ufeff")
+        # YAML and JSON allow the same encodings. PyYAML's own reader fails on UTF-16 that has no byte-order mark.
+        return raw.decode(json.detect_encoding(raw)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
 def _json_as_yaml(text: str) -> str:
     """JSON writes an emoji as two escapes, and leaves some characters bare, where YAML wants the opposite."""
-    import json
 
     def respell(match: re.Match[str]) -> str:
         if len(match[0]) == 1:
