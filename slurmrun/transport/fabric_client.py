@@ -105,7 +105,7 @@ class ChannelLink:
         if self._session.is_active():
             said = last_line(stderr)
             return UnreachableError(f"{self._name}: the shell ended before the command did{said and ': '}{said}")
-        said = self._session.wire.trouble or self._session.farewell
+        said = self._session.wire.trouble or self._session.disconnect_reason
         return UnreachableError(f"{self._name}: the connection was lost{said and ': '}{said}")
 
     def close(self) -> None:

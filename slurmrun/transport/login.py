@@ -2,13 +2,14 @@
 
 import base64
 import contextlib
-import socket
+import logging
+import os
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import fabric
 import paramiko
-from paramiko.agent import AgentSSH
 from paramiko.ssh_exception import IncompatiblePeer
 
 from slurmrun.errors import UnreachableError
@@ -21,17 +22,25 @@ LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
 
 
 class Session(paramiko.Transport):
-    """Keeps the server's parting words, and logs nothing: paramiko would print tracebacks on standard error."""
-
     wire: Wire
-    farewell = ""
+    disconnect_reason = ""
 
-    def _log(self, *_: object) -> None:
-        return
 
-    def _parse_disconnect(self, message: paramiko.Message) -> None:
-        message.get_int()
-        self.farewell = message.get_string().decode(errors="replace")
+class _DisconnectReasons(logging.Handler):
+    """paramiko reports why the server disconnected only in its log, from the thread that is the session."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        session, message = threading.current_thread(), record.getMessage()
+        if isinstance(session, Session) and message.startswith("Disconnect (code "):
+            session.disconnect_reason = message.partition("): ")[2]
+
+
+# Sessions have a log of their own. Otherwise paramiko prints tracebacks on standard error.
+_SESSION_LOG = logging.getLogger(f"{__name__}.paramiko")
+_SESSION_LOG.propagate = False
+_SESSION_LOG.setLevel(logging.INFO)
+_SESSION_LOG.addHandler(_DisconnectReasons())
+_AGENT_LOCK = threading.Lock()
 
 
 class Login(paramiko.MissingHostKeyPolicy):
@@ -82,14 +91,15 @@ class Login(paramiko.MissingHostKeyPolicy):
     def _session(self, wire: Wire, **options: Any) -> Session:
         session = Session(wire, default_window_size=1 << 24, **options)  # type: ignore[arg-type]
         session.wire = wire
+        session.set_log_channel(_SESSION_LOG.name)
         security = session.get_security_options()
         # A server shows one key only, so ask for a type that we can check.
-        security.key_types = sorted(security.key_types, key=lambda name: not self._known.knows(name))
+        security.key_types = sorted(security.key_types, key=lambda name: not self._known.has_key_for(name))
         security.ciphers = sorted(security.ciphers, key=lambda name: "gcm" not in name)  # it spares the separate MAC
         return session
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
-        self._known.check(key.get_name(), key.asbytes())
+        self._known.check(key)
 
     def authenticate(self, transport: Session) -> None:
         target, why = self._target, "no usable key was found"
@@ -101,7 +111,7 @@ class Login(paramiko.MissingHostKeyPolicy):
                     why = f"the server wants {' or '.join(error.allowed_types)}"
                     break
                 except LINK_ERRORS as error:
-                    if "too many authentication" in transport.farewell.lower():
+                    if "too many authentication" in transport.disconnect_reason.lower():
                         why = "too many keys were tried; set IdentitiesOnly"
                         break
                     # paramiko reports a lost link, too, as a failure to authenticate.
@@ -128,14 +138,26 @@ def _agent(target: Target) -> Iterator[tuple[paramiko.AgentKey, ...]]:
     setting = target.get("identityagent", "SSH_AUTH_SOCK")
     named = setting == "SSH_AUTH_SOCK" or not setting
     path = target.env.get(setting, "") if named else target.paths("identityagent")[0]
-    agent = AgentSSH()  # paramiko.Agent can only use SSH_AUTH_SOCK
-    with socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(60)  # it may ask its owner first
-        with contextlib.suppress(*LINK_ERRORS):
-            if path:
-                link.connect(path)
-                agent._connect(link)  # type: ignore[attr-defined]
-        yield agent.get_keys()
+    with contextlib.ExitStack() as stack:
+        keys: tuple[paramiko.AgentKey, ...] = ()
+        if path:
+            with contextlib.suppress(*LINK_ERRORS):
+                keys = stack.enter_context(contextlib.closing(_connect_to_agent(path))).get_keys()
+        yield keys
+
+
+def _connect_to_agent(path: str) -> paramiko.Agent:
+    """paramiko takes the agent's socket only from the environment."""
+    with _AGENT_LOCK:
+        previous = os.environ.get("SSH_AUTH_SOCK")
+        os.environ["SSH_AUTH_SOCK"] = path
+        try:
+            return paramiko.Agent()
+        finally:
+            if previous is None:
+                del os.environ["SSH_AUTH_SOCK"]
+            else:
+                os.environ["SSH_AUTH_SOCK"] = previous
 
 
 def _identities(target: Target, agent_keys: tuple[paramiko.AgentKey, ...]) -> Iterator[paramiko.PKey]:

@@ -107,8 +107,6 @@ class OpenSSH:
         return master
 
     def _failure(self, stderr: str, otherwise: str = "the connection was lost") -> UnreachableError:
-        from slurmrun.transport.known_hosts import how_to_trust
-
         host = self._target.name
         if "Host key verification failed" in stderr:
             key = "its host key, or a jump host's," if self._target.get("proxyjump") else "its host key"
@@ -119,7 +117,7 @@ class OpenSSH:
                     f"{host}: {key} has changed, and is not the one at {changed[1]}.\n"
                     "If the administrators confirm it, delete that line."
                 )
-            return LoginRefusedError(f"{host}: {key} is not known.\n{how_to_trust(self._target)}")
+            return LoginRefusedError(f"{host}: {key} is not known.\n{self._target.how_to_trust()}")
         if refused := re.search(r".*(Permission denied \(|Too many authentication|Unable to negotiate).*", stderr):
             return LoginRefusedError(f"{host}: the log-in was refused: {refused[0].strip()}")
         if direct := re.search(r"^ssh: (.*)", stderr, re.MULTILINE):

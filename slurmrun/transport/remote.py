@@ -76,7 +76,7 @@ class Remote(Transport):
 
 def needs_openssh(target: Target) -> bool:
     """Whether the configuration asks for something that fabric lacks."""
-    from slurmrun.transport.known_hosts import KnownHosts
+    from slurmrun.transport.known_hosts import has_authority
 
     values = ("controlpath", "certificatefile", "pkcs11provider", "revokedhostkeys", "knownhostscommand")
     switches = ("controlmaster", "verifyhostkeydns", "proxyusefdpass", "gssapidelegatecredentials")
@@ -86,7 +86,7 @@ def needs_openssh(target: Target) -> bool:
         or not target.get("preferredauthentications", "publickey").startswith("publickey")
         or target.get("pubkeyauthentication") == "no"
         or any(map(_special_key, target.paths("identityfile")))
-        or KnownHosts(target).has_authority
+        or has_authority(target)
     )
 
 

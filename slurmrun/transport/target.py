@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from slurmrun.errors import InputError, UnreachableError
-from slurmrun.transport import config_file
 from slurmrun.transport.base import last_line
 
 _DEFAULT_FILES = {
@@ -25,7 +25,7 @@ class Target:
     name: str  # as the user wrote it
     file: str | None
     env: Mapping[str, str]
-    options: config_file.Options
+    options: dict[str, list[str]]
 
     def get(self, key: str, default: str = "") -> str:
         """The value; empty for `none`, and `yes` or `no` where ssh also says true, false or off."""
@@ -38,8 +38,7 @@ class Target:
 
     @property
     def hostname(self) -> str:
-        alias = _split(self.name)[1]
-        return config_file.expand(self.options.get("hostname", [alias])[0], {"h": alias, "%": "%"}).lower()
+        return self.options["hostname"][0].lower()
 
     @property
     def port(self) -> int:
@@ -57,8 +56,9 @@ class Target:
     def alive_interval(self) -> int:
         return self.number("serveraliveinterval", 15)
 
-    def tokens(self) -> dict[str, str]:
-        # Only fabric needs these, and a control master's channel is not to wait for them.
+    def expand(self, text: str) -> str:
+        """Replace tokens such as %h. `ssh -G` leaves them in most values."""
+        # Imported here, so that a command through a control master does not wait for them.
         import hashlib
         import socket
 
@@ -66,11 +66,12 @@ class Target:
         digest = hashlib.sha1(f"{here}{self.hostname}{self.port}{self.user}".encode()).hexdigest()
         remote = {"h": self.hostname, "n": alias, "k": self.get("hostkeyalias", alias), "p": str(self.port)}
         local = {"d": os.path.expanduser("~"), "i": str(os.getuid()), "l": here, "L": here.partition(".")[0]}
-        return {"%": "%", "C": digest, "r": self.user, "u": getpass.getuser(), **remote, **local}
+        tokens = {"%": "%", "C": digest, "r": self.user, "u": getpass.getuser(), **remote, **local}
+        return re.sub(r"%(.)", lambda found: tokens.get(found[1], found[0]), text)
 
     def paths(self, key: str) -> list[str]:
-        tokens, words = self.tokens(), self.options.get(key, _DEFAULT_FILES.get(key, []))
-        paths = (config_file.expand(word, tokens) for word in words if word != "none")
+        words = self.options.get(key, _DEFAULT_FILES.get(key, []))
+        paths = (self.expand(word) if "%" in word else word for word in words if word != "none")
         return list(dict.fromkeys(os.path.expandvars(os.path.expanduser(path)) for path in paths))
 
     def route(self) -> list["Target"]:
@@ -80,7 +81,7 @@ class Target:
             if len(route) > 16:
                 raise InputError(f"{self.name}: ProxyJump goes round in a circle")
             earlier, _, last = jumps.rpartition(",")
-            last = config_file.expand(last, route[0].tokens())
+            last = route[0].expand(last)
             name = f"ssh://{last}" if re.search(r":\d+$|]$", last) and "://" not in last else last
             route.insert(0, resolve(name, self.file, self.env, jumps=earlier))
         return route
@@ -88,15 +89,18 @@ class Target:
     def ssh(self) -> list[str]:
         return ["ssh", *(["-F", self.file] if self.file else [])]
 
+    def how_to_trust(self) -> str:
+        ask = [] if self.get("stricthostkeychecking", "ask") == "ask" else ["-o", "StrictHostKeyChecking=ask"]
+        return f"Check and accept it once with: {shlex.join([*self.ssh(), *ask, self.name])}"
+
 
 def resolve(name: str, file: str | None, env: Mapping[str, str], *, jumps: str = "") -> Target:
-    user, _, port = _split(name)
-    target = Target(name, file, env, {})
+    user, host, port = _split(name)
     if not shutil.which("ssh"):
-        given = {"user": user, "port": port, "proxyjump": jumps}
-        target.options.update({key: [value] for key, value in given.items() if value})
-        config_file.read(file, target.options, target.tokens, env)
-        return target
+        from slurmrun.transport.without_ssh import lookup
+
+        return Target(name, file, env, lookup(host, file, {"user": user, "port": port, "proxyjump": jumps}))
+    target = Target(name, file, env, {})
     argv = [*target.ssh(), "-G", "-T", *(["-J", jumps] if jumps else []), "--", name]
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=60)

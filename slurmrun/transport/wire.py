@@ -12,7 +12,6 @@ from collections.abc import Callable
 import paramiko
 
 from slurmrun.transport.base import last_line
-from slurmrun.transport.config_file import expand
 from slurmrun.transport.target import Target
 
 
@@ -25,7 +24,7 @@ class Wire:
     def __init__(self, target: Target, via: paramiko.Transport | None) -> None:
         self.ping: Callable[[], object] | None = None
         self.trouble = ""
-        self._closed = False  # paramiko reads this too
+        self._closed = False  # paramiko expects every socket to have this attribute
         self._interval, self._limit = target.alive_interval, target.number("serveralivecountmax", 3)
         self._heard, self._unanswered = time.monotonic(), 0
         self._proxy: subprocess.Popen[bytes] | None = None
@@ -37,7 +36,7 @@ class Wire:
             self._socket, theirs = socket.socketpair()
             self._log = tempfile.TemporaryFile()  # noqa: SIM115 (close() does it)
             with theirs:
-                argv = ["/bin/sh", "-c", f"exec {expand(command, target.tokens())}"]
+                argv = ["/bin/sh", "-c", f"exec {target.expand(command)}"]
                 end = theirs.fileno()
                 self._proxy = subprocess.Popen(argv, stdin=end, stdout=end, stderr=self._log, env=target.env)
         else:
