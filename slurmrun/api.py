@@ -10,6 +10,7 @@ from slurmrun.config.cluster import load_cluster
 from slurmrun.config.job import Job
 from slurmrun.config.resolve import resolve
 from slurmrun.config.values import to_plain
+from slurmrun.frameworks.record import Trainer
 from slurmrun.plan import Plan, make_plan
 from slurmrun.script import render_script, stored_plan
 
@@ -52,6 +53,8 @@ def recipes() -> list[dict[str, Any]]:
     summaries = []
     for name in catalog.builtin_names():
         plan = plan_job(Job(name), "local")
+        framework = plan.resolved.framework
+        supported = framework.accelerators if isinstance(framework, Trainer) and plan.allocation.devices else ()
         summaries.append(
             {
                 "name": name,
@@ -60,7 +63,7 @@ def recipes() -> list[dict[str, Any]]:
                 "framework": plan.recipe.framework,
                 "nodes": plan.allocation.nodes,
                 "devices_per_node": plan.allocation.devices,
-                "accelerators": ["ascend", "nvidia"] if plan.accelerator == "nvidia" else [plan.accelerator],
+                "accelerators": list(supported) or [plan.accelerator],
                 "stages": plan.selected,
             }
         )

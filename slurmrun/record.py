@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from slurmrun.config.schema import Accelerator
+from slurmrun.config.schema import AcceleratorName
 from slurmrun.config.values import Number, to_json
 
 FORMAT = 1
@@ -13,7 +13,7 @@ FORMAT = 1
 
 class StoredPlan(msgspec.Struct, frozen=True):
     name: str
-    accelerator: Accelerator
+    accelerator: AcceleratorName
     nodes: int
     devices_per_node: int
     stages: list[str]

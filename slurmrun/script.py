@@ -15,7 +15,7 @@ from jinja2.bccache import Bucket
 from slurmrun import failures, quoting
 from slurmrun.config.kinds import is_cluster_path, split_mount
 from slurmrun.config.values import to_json
-from slurmrun.frameworks.base import Stage
+from slurmrun.frameworks.workload import Stage
 from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
 from slurmrun.plan.parts import modules, runtime_files

@@ -1,4 +1,4 @@
-"""The preflight's rules about the cluster's files and tools, from the facts that runs/remote/facts.sh gathers."""
+"""The preflight's rules about the cluster's files and tools, from the facts that runs/launch/preflight.sh gathers."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def inputs(plan: Plan) -> list[tuple[tuple[str, ...], str]]:
     found: list[tuple[tuple[str, ...], str]] = []
     mounts = [split_mount(mount) for mount in recipe.mounts] if plan.container != "none" else []
     has_data_stage = any(stage.name == "data" and stage.shared_inputs for stage in plan.stages)
-    reads_dataset = "data" in plan.selected if has_data_stage else recipe.framework not in ("verl", "mindspeed-llm")
+    reads_dataset = "data" in plan.selected if has_data_stage else not plan.has_trainer
     for key, location, path in (("model", recipe.model, plan.model), ("dataset", recipe.dataset, plan.dataset)):
         if path and "://" not in (location or "") and (key == "model" or reads_dataset):
             moved = (
@@ -67,7 +67,7 @@ def cluster_findings(plan: Plan, facts: Facts, *, waits: bool) -> list[Finding]:
 def _paths(plan: Plan, facts: Facts, waits: bool) -> Iterator[Finding]:
     own_stages = [spec for name, spec in plan.recipe.stages.items() if spec.command and name in plan.selected]
     shell_lines = "\n".join([*plan.profile.host_setup, *plan.recipe.setup])
-    needs_weights = plan.recipe.framework in ("verl", "mindspeed-llm") and not waits and not own_stages
+    needs_weights = plan.has_trainer and not waits and not own_stages
     for key, path in inputs(plan):
         where = plan.resolved.where(*key)
         is_run = key == ("model",) and plan.source_run

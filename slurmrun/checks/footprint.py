@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from slurmrun.checks.megatron import Layout
-from slurmrun.checks.shape import Shape
+from slurmrun.models import Model
 
 
 class Footprint(Struct, frozen=True):
@@ -17,17 +16,11 @@ class Footprint(Struct, frozen=True):
     mend: str
     offloaded: float = 0  # of the weights and optimizer state, what waits in host memory between updates
     rollout: float = 0  # the inference engine's copy of the weights
-    rollout_share: float = 1
+    rollout_share: float = 1  # the part of a device's memory that the engine may use
+    rollout_key: str = ""  # the argument that spreads the engine over more devices
 
 
-def megatron_shares(shape: Shape, layout: Layout, devices: int) -> tuple[float, float]:
-    """The parameters that one device holds, and those that it optimizes under the distributed optimizer."""
-    experts = min(shape.expert_parameters, shape.parameters)
-    held = (shape.parameters - experts) / (layout.tp * layout.pp) + experts / layout.sparse
-    return held, min(held, shape.parameters / devices)
-
-
-def activation_bytes(shape: Shape, tokens: float, *, recomputed: bool, tp: int = 1) -> float:
+def activation_bytes(shape: Model, tokens: float, *, recomputed: bool, tp: int = 1) -> float:
     """With flash attention in 16 bits: 34 bytes a token, unit and layer, or 2 where a layer is computed again."""
     per_unit = 2 * shape.layers + 34 if recomputed else 34 * shape.layers
     return tokens * (per_unit * shape.hidden + 4 * shape.vocabulary) / tp

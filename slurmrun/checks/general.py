@@ -5,12 +5,12 @@ import re
 import shlex
 from typing import Any
 
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.checks.report import Report
 from slurmrun.frameworks import shell_code
 
 _SECRET = re.compile(r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)_?KEY)$", re.IGNORECASE)
 _NOT_A_SECRET = re.compile(r"(?:^|_)(?:PAD|EOS|BOS|UNK|SEP|MASK|PER)_TOKEN$", re.IGNORECASE)
-_MINDSPEED_IMAGE = "swr.cn-south-1.myhuaweicloud.com/ascendhub/mindspeed-llm:26.0.0-910b-openeuler24.03-py3.11-aarch64"
 # Not Hydra's own ${a.b} or ${oc.env:NAME}.
 _EXPANSION = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|\$\{[A-Z_][A-Z0-9_]*(?::-[^}]*)?\}|^~(?=/|$)")
 _SCRIPTS = (".py", ".sh", ".yaml", ".yml", ".json", ".toml")
@@ -24,6 +24,19 @@ def check(report: Report) -> None:
     _unexpanded(report)
     _batch_script(report)
     _pipe(report)
+    _accelerator_variables(report)
+
+
+def _accelerator_variables(report: Report) -> None:
+    plan = report.plan
+    accelerator = ACCELERATORS[plan.accelerator]
+    rule = f"{accelerator.name}-env"
+    for level, name, message in accelerator.check_environment(plan.env):
+        report.add(level, rule, message, ("env", name))
+    for stage in plan.stages:
+        for level, name, message in accelerator.check_environment(plan.env | stage.env):
+            if name in stage.env and stage.name in plan.selected:
+                report.add(level, rule, message, ("stages", stage.name, "env", name))
 
 
 def _local_files(report: Report) -> None:
@@ -93,17 +106,11 @@ def _container(report: Report) -> None:
         mend = "set `container` in the profile" if recipe.image else "set `image`"
         message = f"the job runs in no container, so nothing is mounted; {mend}, or use the host's paths"
         report.add("warning", "mounts-unused", message, ("mounts",))
-    if recipe.framework == "mindspeed-llm" and not recipe.image and not recipe.framework_dir:
-        message = "there is no image, so the nodes themselves must have MindSpeed's checkout under /workspace"
-        mend = "set `image` (or the profile's `images`), or `framework_dir`"
-        if "-vl" not in (recipe.architecture or "").lower():
-            mend += f". For a 910B on aarch64, Huawei publishes {_MINDSPEED_IMAGE}"
-        report.add("warning", "no-image", f"{message}; {mend}")
 
 
 def _line_breaks(report: Report) -> None:
     recipe = report.plan.recipe
-    if recipe.framework not in ("torchrun", "lightning", "mindspeed-llm") or not recipe.command:
+    if not report.plan.resolved.framework.command_is_script or not recipe.command:
         return
     spans = re.finditer(r"\S(?:.*\S)?", shell_code.masked(recipe.command))
     lines = [recipe.command[span.start() : span.end()] for span in spans]

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from slurmrun.checks import general
+from slurmrun.checks import fit, general
 from slurmrun.checks.finding import Finding, gravest_first
 from slurmrun.checks.report import Report
+from slurmrun.checks.trainer import checks_of, model_of
 from slurmrun.plan import Plan
 
 
@@ -22,29 +23,9 @@ def offline_findings(plan: Plan, config: dict[str, Any] | None = None) -> list[F
     """Every finding, errors first. `config` is the model's config.json, which beats the recipe's `architecture`."""
     report = Report(plan)
     general.check(report)
-    # Each module loads only for the jobs that it concerns: a check must cost little more than a render.
-    if plan.accelerator == "ascend":
-        from slurmrun.checks import ascend
-
-        ascend.check(report)
-    if plan.recipe.framework in ("verl", "mindspeed-llm"):
-        _check_trainer(report, config)
+    if trainer := checks_of(plan):
+        model = model_of(plan, config)
+        trainer.check(report, model)
+        if "train" in plan.selected and (footprint := trainer.footprint(plan, model)):
+            fit.check(report, model, footprint)
     return gravest_first(report.findings)
-
-
-def _check_trainer(report: Report, config: dict[str, Any] | None) -> None:
-    from slurmrun.checks import fit
-    from slurmrun.checks.shape import model_shape
-
-    plan = report.plan
-    shape = model_shape(plan, config)
-    if plan.recipe.framework == "verl":
-        from slurmrun.checks import verl
-
-        verl.check(report, shape)
-    else:
-        from slurmrun.checks import mindspeed
-
-        mindspeed.check(report, shape)
-    if "train" in plan.selected:
-        fit.check(report, shape)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from slurmrun.checks.finding import Finding, Level
 from slurmrun.config.reader import KeyPath
 from slurmrun.home import RECIPES
+from slurmrun.models import Model
 from slurmrun.plan import Plan
 
 ALLOCATION: tuple[KeyPath, ...] = (("resources", "nodes"), ("resources", "devices"))
@@ -26,6 +27,11 @@ class Report:
         finding = Finding(level, rule, message, self.plan.resolved.where(*blamed) if blamed else None)
         if finding not in self.findings:
             self.findings.append(finding)
+
+
+def certainty(model: Model) -> Level:
+    """The level of a finding that depends on the model's sizes."""
+    return "warning" if model.assumed else "error"
 
 
 def set_by_user(plan: Plan, path: KeyPath) -> bool:

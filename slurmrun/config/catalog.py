@@ -1,28 +1,19 @@
-"""The built-in recipes and model shapes, and how a name finds one."""
+"""The built-in recipes, and how a name finds one."""
 
+import json
 import os
 from pathlib import Path
 
-import msgspec
-
-from slurmrun.config.document import read_file
-from slurmrun.config.reader import read, suggest
-from slurmrun.config.schema import Architecture
+from slurmrun.config.reader import suggest
 from slurmrun.errors import InputError
+from slurmrun.frameworks import FRAMEWORKS
 from slurmrun.home import RECIPES
 
-ALIASES = {
-    "qwen3-8b": "qwen3-8b/verl-grpo",
-    "qwen3-30b-a3b": "qwen3-30b-a3b/verl-grpo",
-    "qwen2.5-vl-32b": "qwen2.5-vl-32b/verl-grpo",
-    "qwen3-32b": "qwen3-32b/mindspeed-sft",
-    "qwen3-tiny": "qwen3-tiny/torchrun-pretrain",
-}
-_VARIANTS = {"verl": "verl-grpo", "mindspeed-llm": "mindspeed-sft", "torchrun": "torchrun-pretrain"}
+ALIASES: dict[str, str] = json.loads((RECIPES / "aliases.json").read_bytes())
 
 
 def builtin_names() -> list[str]:
-    files = (path for path in RECIPES.glob("*/*.yaml") if path.parent.name not in ("common", "models"))
+    files = (path for path in RECIPES.glob("*/*.yaml") if path.parent.name != "common")
     return sorted(f"{path.parent.name}/{path.stem}" for path in files)
 
 
@@ -34,7 +25,7 @@ def find(name: str, base: Path, framework: str | None = None) -> Path:
     """The file that a built-in's name, or a path relative to `base`, stands for."""
     wanted = name.lower()
     if wanted in ALIASES and framework:
-        model, wanted = wanted, f"{wanted}/{_VARIANTS.get(framework)}"
+        model, wanted = wanted, f"{wanted}/{FRAMEWORKS[framework].default_recipe}"
         if wanted not in builtin_names():
             others = ", ".join(other for other in builtin_names() if other.startswith(f"{model}/"))
             raise InputError(f"{model} has no built-in recipe for {framework}; it has {others}")
@@ -47,11 +38,3 @@ def find(name: str, base: Path, framework: str | None = None) -> Path:
     if name.endswith((".yaml", ".yml", ".json")) or name.startswith((".", "/", "~")):
         raise InputError(f"no recipe file {path}")
     raise InputError(f"no built-in recipe or file is named {name!r}; {suggest(name, [*ALIASES, *builtin_names()])}")
-
-
-def architecture(name: str) -> Architecture:
-    known = sorted(path.stem for path in (RECIPES / "models").glob("*.yaml"))
-    if name.lower() not in known:
-        raise InputError(f"{name!r} is not a known architecture; {suggest(name, known)}")
-    node = read_file(RECIPES / "models" / f"{name.lower()}.yaml")
-    return msgspec.convert(read(node, Architecture).data, Architecture)

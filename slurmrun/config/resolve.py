@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from slurmrun import accelerators, frameworks, models
 from slurmrun.config import catalog, overrides
 from slurmrun.config.cluster import Cluster
 from slurmrun.config.document import read_file
@@ -16,8 +17,10 @@ from slurmrun.config.job import Job
 from slurmrun.config.kinds import check_url, is_cluster_path
 from slurmrun.config.layers import merge, variant
 from slurmrun.config.reader import KeyPath, Layer, read
-from slurmrun.config.schema import Accelerator, Profile, Recipe
+from slurmrun.config.schema import AcceleratorName, Profile, Recipe
 from slurmrun.errors import InputError
+from slurmrun.frameworks import FRAMEWORKS
+from slurmrun.frameworks.record import Framework, Trainer
 
 MAX_EXTENDS = 16
 _FROM_CLUSTER = ("resources", "env", "mounts", "sbatch")
@@ -32,9 +35,13 @@ _OPTIONS = {
 
 class Resolved(msgspec.Struct, frozen=True):
     recipe: Recipe
-    accelerator: Accelerator
+    accelerator: AcceleratorName
     cluster: Cluster
     origins: dict[KeyPath, str]
+
+    @property
+    def framework(self) -> Framework:
+        return FRAMEWORKS[self.recipe.framework or frameworks.DEFAULT]
 
     def where(self, *path: str) -> str:
         """A key, behind the place that set it, for the start of a message."""
@@ -81,23 +88,27 @@ def resolver(job: Job, cluster: Cluster) -> Callable[[Sequence[Layer]], Resolved
 
 
 def _combine(job: Job, cluster: Cluster, builtin: list[Layer], own: list[Layer]) -> Resolved:
-    draft = merge([*builtin, _cluster_layer(cluster, None), *own]).data
-    if "framework" not in draft:
+    merged = merge([*builtin, _cluster_layer(cluster, None), *own]).data
+    if "framework" not in merged:
         raise InputError(f"{job.recipe}: `framework` is missing; for a plain command, write `framework: shell`")
-    accelerator = _accelerator(job, cluster.profile, draft)
-    layers = [*builtin, _cluster_layer(cluster, _image_key(draft)), *own]
+    accelerator = _accelerator(job, cluster.profile, merged)
+    layers = [
+        *builtin,
+        _cluster_layer(cluster, _image_key(FRAMEWORKS[merged["framework"]], merged.get("architecture"))),
+        *own,
+    ]
     return _resolved([part for layer in layers for part in (layer, variant(layer, accelerator))], accelerator, cluster)
 
 
-def resolve_again(stored: dict[str, Any], accelerator: Accelerator, job: Job, cluster: Cluster) -> Resolved:
+def resolve_again(stored: dict[str, Any], accelerator: AcceleratorName, job: Job, cluster: Cluster) -> Resolved:
     """A run's stored recipe, which has the cluster's layer in it already, under new options."""
     base = read(overrides.node_of(stored, "the run's recipe"), Recipe)
     return _resolved([base, *_option_layers(job)], accelerator, cluster)
 
 
-def _resolved(layers: list[Layer], accelerator: Accelerator, cluster: Cluster) -> Resolved:
-    frameworks = [layer.data["framework"] for layer in layers if "framework" in layer.data]
-    merged = merge(layers, hydra=frameworks[-1] == "verl")
+def _resolved(layers: list[Layer], accelerator: AcceleratorName, cluster: Cluster) -> Resolved:
+    names = [layer.data["framework"] for layer in layers if "framework" in layer.data]
+    merged = merge(layers, hydra=FRAMEWORKS[names[-1]].hydra_args)
     merged.data.pop("accelerators", None)
     return Resolved(msgspec.convert(merged.data, Recipe), accelerator, cluster, merged.origins)
 
@@ -141,7 +152,12 @@ def _anchor_code(layer: Layer, base: Path) -> Layer:
 def _argv_layer(job: Job) -> Layer:
     words = list(job.argv)
     script = next((word for word in words if word.endswith((".py", ".sh")) and " " not in word), words[0])
-    data = {"name": Path(script).stem or "job", "framework": "shell", "command": shlex.join(words), "code": "."}
+    data = {
+        "name": Path(script).stem or "job",
+        "framework": frameworks.DEFAULT,
+        "command": shlex.join(words),
+        "code": ".",
+    }
     layer = read(overrides.node_of(data, "--"), Recipe)
     layer.data["command"] = data["command"]  # An argument's CRLF is data, unlike a file's.
     return _anchor_code(layer, Path())
@@ -159,28 +175,32 @@ def _option_layers(job: Job) -> list[Layer]:
     return [_anchor_code(layer, Path()) for layer in layers]
 
 
-def _image_key(draft: dict[str, Any]) -> Any:
-    """Vision models run on MindSpeed-LLM's sibling, which has an image of its own."""
-    is_vision = draft["framework"] == "mindspeed-llm" and "-vl" in draft.get("architecture", "").lower()
-    return "mindspeed-mm" if is_vision else draft["framework"]
+def _image_key(framework: Framework, architecture: str | None) -> str:
+    """The key in the profile's `images` that applies to this job."""
+    if isinstance(framework, Trainer) and framework.vision_image:
+        model = models.builtin(architecture)
+        if model and model.has_vision:
+            return framework.vision_image
+    return framework.name
 
 
-def _cluster_layer(cluster: Cluster, framework: Any) -> Layer:
+def _cluster_layer(cluster: Cluster, image_key: str | None) -> Layer:
     data = {key: value for key, value in cluster.settings.data.items() if key in _FROM_CLUSTER}
     origins = {path: where for path, where in cluster.settings.origins.items() if path and path[0] in _FROM_CLUSTER}
-    if framework in cluster.profile.images:
-        data["image"] = cluster.profile.images[framework]
-        origins[("image",)] = cluster.settings.origins["images", framework]
+    if image_key in cluster.profile.images:
+        data["image"] = cluster.profile.images[image_key]
+        origins[("image",)] = cluster.settings.origins["images", image_key]
     return Layer(data, origins)
 
 
-def _accelerator(job: Job, profile: Profile, draft: dict[str, Any]) -> Accelerator:
+def _accelerator(job: Job, profile: Profile, merged: dict[str, Any]) -> AcceleratorName:
     if job.accelerator:
         option = read(overrides.node_of({"accelerator": job.accelerator}, "--accelerator"), Profile)
-        chosen: Accelerator = option.data["accelerator"]
+        chosen: AcceleratorName = option.data["accelerator"]
         return chosen
     if profile.accelerator:
         return profile.accelerator
-    if draft["framework"] == "mindspeed-llm":
-        return "ascend"
-    return "nvidia" if draft.get("resources", {}).get("devices") else "cpu"
+    framework = FRAMEWORKS[merged["framework"]]
+    if isinstance(framework, Trainer) and len(framework.accelerators) == 1:
+        return framework.accelerators[0]
+    return accelerators.DEFAULT if merged.get("resources", {}).get("devices") else "cpu"

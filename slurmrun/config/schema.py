@@ -1,9 +1,10 @@
 """The keys of a recipe and of a cluster profile."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.config.kinds import (
     Bucket,
     ClusterPath,
@@ -23,18 +24,26 @@ from slurmrun.config.kinds import (
     VariableName,
     Webhook,
 )
+from slurmrun.frameworks import FRAMEWORKS
+from slurmrun.frameworks.record import Trainer
 
-Accelerator = Literal["ascend", "nvidia", "cpu"]
-FrameworkName = Literal["shell", "torchrun", "lightning", "mpi", "tensorflow", "ray", "verl", "mindspeed-llm"]
+# A profile's `images` has a key for each framework, and another where vision models need their own image.
+_VISION_IMAGES = [each.vision_image for each in FRAMEWORKS.values() if isinstance(each, Trainer) and each.vision_image]
+if TYPE_CHECKING:
+    AcceleratorName = str
+    FrameworkName = str
+    ImageKey = str
+else:
+    AcceleratorName = Literal[tuple(ACCELERATORS)]
+    FrameworkName = Literal[tuple(FRAMEWORKS)]
+    ImageKey = Literal[(*FRAMEWORKS, *_VISION_IMAGES)]
 Container = Literal["pyxis", "enroot", "apptainer", "none"]
 
 # Other spellings of the words above.
 SYNONYMS = {
-    "npu": "ascend",
-    "gpu": "nvidia",
-    "cuda": "nvidia",
+    **{synonym: each.name for each in ACCELERATORS.values() for synonym in each.synonyms},
     "singularity": "apptainer",
-    "mindspeed": "mindspeed-llm",
+    **{synonym: each.name for each in FRAMEWORKS.values() for synonym in each.synonyms},
 }
 
 
@@ -132,7 +141,7 @@ class Recipe(Section, frozen=True):
     secrets: list[VariableName] = []
     args: dict[str, Any] = {}
     stages: dict[StageName, StageSpec] = {}
-    accelerators: dict[Accelerator, Variant] = {}
+    accelerators: dict[AcceleratorName, Variant] = {}
     sbatch: dict[str, Any] = {}
     tags: dict[str, str] = {}
 
@@ -164,11 +173,11 @@ class Profile(Section, frozen=True):
     ssh_config: str | None = None
     transport: Literal["auto", "fabric", "openssh"] = "auto"
     workdir: ClusterPath = "~/slurmrun"
-    accelerator: Accelerator | None = None
+    accelerator: AcceleratorName | None = None
     gres: SlurmName | None = None
     node: NodeShape = NodeShape()
     container: Container = "pyxis"
-    images: dict[Literal[FrameworkName, "mindspeed-mm"], Image] = {}
+    images: dict[ImageKey, Image] = {}
     login_setup: list[ShellCode] = []
     host_setup: list[ShellCode] = []
     paths: Paths = Paths()
@@ -178,22 +187,3 @@ class Profile(Section, frozen=True):
     env: dict[VariableName, str] = {}
     mounts: list[Mount] = []
     sbatch: dict[str, Any] = {}
-
-
-class Architecture(Section, frozen=True):
-    """A model's shape, under the names of its Hugging Face config.json."""
-
-    model_type: str
-    num_hidden_layers: Positive
-    hidden_size: Positive
-    intermediate_size: Positive
-    num_attention_heads: Positive
-    num_key_value_heads: Positive
-    head_dim: Positive
-    vocab_size: Positive
-    max_position_embeddings: Positive
-    parameters: int
-    num_experts: Count = 0
-    num_experts_per_tok: Count = 0
-    moe_intermediate_size: Count = 0
-    vision_heads: Count = 0

@@ -1,15 +1,10 @@
-"""What each framework adds to a job: its stages, its environment and its checkpoint layout."""
+"""The registry of frameworks: launchers for the user's own command, and trainers that have stages of their own."""
 
-import importlib
+from slurmrun.frameworks.launchers import LAUNCHERS
+from slurmrun.frameworks.mindspeed import MINDSPEED
+from slurmrun.frameworks.record import Framework
+from slurmrun.frameworks.verl import VERL
 
-from slurmrun.config.resolve import Resolved
-from slurmrun.frameworks import modelarts
-from slurmrun.frameworks.base import Workload
-
-_MODULES = {"verl": "verl", "mindspeed-llm": "mindspeed"}
-
-
-def workload(resolved: Resolved) -> Workload:
-    module = _MODULES.get(resolved.recipe.framework or "", "own")
-    result: Workload = importlib.import_module(f"{__name__}.{module}").workload(resolved)
-    return modelarts.adapt(resolved, result)
+FRAMEWORKS: dict[str, Framework] = {each.name: each for each in (*LAUNCHERS, VERL, MINDSPEED)}
+# For a command that is given after `--`.
+DEFAULT = "shell"

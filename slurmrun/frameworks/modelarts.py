@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from slurmrun.config.kinds import split_mount
 from slurmrun.config.resolve import Resolved
-from slurmrun.frameworks.base import Workload
+from slurmrun.frameworks.workload import Workload
 
 
 def adapt(resolved: Resolved, workload: Workload) -> Workload:

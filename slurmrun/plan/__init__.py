@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from slurmrun import frameworks
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.config.resolve import Resolved
-from slurmrun.config.schema import Accelerator, Container, Profile, Recipe
+from slurmrun.config.schema import AcceleratorName, Container, Profile, Recipe
 from slurmrun.config.units import seconds
 from slurmrun.errors import InputError
-from slurmrun.frameworks.base import Stage, Workload
+from slurmrun.frameworks import FRAMEWORKS, build
+from slurmrun.frameworks.record import Trainer
+from slurmrun.frameworks.workload import Stage, Workload
 from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation, allocate
 from slurmrun.plan.stages import arrange, select, with_mandatory
@@ -24,7 +26,7 @@ class Plan(Struct, frozen=True):
     recipe: Recipe
     cluster: str
     profile: Profile
-    accelerator: Accelerator
+    accelerator: AcceleratorName
     allocation: Allocation
     workload: Workload
     additions: list[Addition]
@@ -46,13 +48,16 @@ class Plan(Struct, frozen=True):
         return model.removeprefix("run:") if model.startswith("run:") else None
 
     @property
+    def has_trainer(self) -> bool:
+        """False for a job that only runs the user's own command."""
+        return isinstance(self.resolved.framework, Trainer)
+
+    @property
     def impossible_failures(self) -> set[str]:
         """Scopes of templates/failures.tsv. A command of the user's own may start any trainer, or a container."""
-        scopes = {"ascend", "nvidia"} - {self.accelerator} if self.allocation.devices else set()
-        if self.recipe.framework in ("verl", "mindspeed-llm"):
-            scopes |= {"verl", "mindspeed-llm"} - {self.recipe.framework}
-            if not self.workload.runs_daemons:
-                scopes.add("ray")
+        scopes = set(ACCELERATORS) - {self.accelerator} if self.allocation.devices else set()
+        if self.has_trainer:
+            scopes |= set(FRAMEWORKS) - {self.resolved.framework.name, self.workload.launcher.name}
             if self.container == "none":
                 scopes.add("container")
         return scopes
@@ -60,7 +65,7 @@ class Plan(Struct, frozen=True):
 
 def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] = ()) -> Plan:
     recipe, profile = resolved.recipe, resolved.cluster.profile
-    workload = frameworks.workload(resolved)
+    workload = build.workload(resolved)
     stages = arrange(resolved, workload.stages)
     container = profile.container if any(stage.image for stage in stages) else "none"
     # Two Ray clusters on one node collide in /tmp, which only a container can keep apart.
@@ -108,12 +113,8 @@ def _slug(name: str) -> str:
 
 def _accelerator_env(resolved: Resolved, allocation: Allocation) -> dict[str, str]:
     env = {"PYTHONUNBUFFERED": "1"}
-    if allocation.devices and resolved.accelerator == "nvidia":
-        env["NCCL_DEBUG"] = "WARN"
-    if allocation.devices and resolved.accelerator == "ascend":
-        env["HCCL_CONNECT_TIMEOUT"] = "1800"
-        if not allocation.exclusive:  # Another job on the node would want the same fixed ports.
-            env |= {"HCCL_HOST_SOCKET_PORT_RANGE": "auto", "HCCL_NPU_SOCKET_PORT_RANGE": "auto"}
+    if allocation.devices:
+        env |= ACCELERATORS[resolved.accelerator].environment(shares_node=not allocation.exclusive)
     return env
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from slurmrun.accelerators import ACCELERATORS, WITH_DEVICES
 from slurmrun.config.resolve import Resolved
 from slurmrun.config.schema import Notify
 from slurmrun.config.units import megabytes, seconds, slurm_size, slurm_time
@@ -51,11 +52,14 @@ class Allocation(Struct, frozen=True):
 
 def allocate(resolved: Resolved, *, whole_nodes: bool) -> Allocation:
     resources, profile = resolved.recipe.resources, resolved.cluster.profile
-    if resources.devices and resolved.accelerator == "cpu":
-        raise resolved.error(("resources", "devices"), "the accelerator is cpu; set this to 0, or give --accelerator")
-    gres = profile.gres or ("npu" if resolved.accelerator == "ascend" else "gpu")
-    if profile.accelerator not in (None, resolved.accelerator) and profile.gres in ("gpu", "npu"):
-        gres = "npu" if resolved.accelerator == "ascend" else "gpu"
+    accelerator = ACCELERATORS[resolved.accelerator]
+    if resources.devices and not accelerator.has_devices:
+        problem = f"the accelerator is {accelerator.name}; set this to 0, or give --accelerator"
+        raise resolved.error(("resources", "devices"), problem)
+    gres = profile.gres or accelerator.gres
+    # The profile's name is for its own accelerator, which --accelerator may have replaced.
+    if profile.accelerator not in (None, accelerator.name) and any(each.gres == gres for each in WITH_DEVICES):
+        gres = accelerator.gres
     exclusive = resources.exclusive or whole_nodes
     cpus, memory = _node_share(resolved, exclusive)
     limit = None if resources.time is None else seconds(resources.time)

@@ -9,8 +9,8 @@ from slurmrun.config.resolve import Resolved
 from slurmrun.config.schema import StageSpec
 from slurmrun.errors import InputError
 from slurmrun.frameworks.arguments import flags
-from slurmrun.frameworks.base import Stage
 from slurmrun.frameworks.shell_code import with_place_for_arguments
+from slurmrun.frameworks.workload import Stage
 
 MAX_STAGES = 100
 

@@ -1,23 +1,23 @@
 """How the script watches, restarts and reports its job: the runtime files that it needs, and their settings."""
 
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.config.kinds import secret_name
 from slurmrun.config.resolve import Resolved
 from slurmrun.config.schema import Notify, Restart
 from slurmrun.config.units import brief_time, seconds
-from slurmrun.frameworks.base import Workload
+from slurmrun.frameworks.workload import Workload
 from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation
 
 _DEFAULT_WHEN = ("crash", "hang", "node", "preempt")
 _EVENTS = ("start", "end", "failure", "restart", "hang")
 _HANG_AFTER = "30m"
-_NPU_RELEASE_SECONDS = 10
 
 
 def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) -> Addition:
     recipe, requeue = resolved.recipe, resolved.cluster.profile.requeue
     restart, notify = recipe.restart, recipe.notify
-    default = () if recipe.framework == "shell" else _DEFAULT_WHEN
+    default = _DEFAULT_WHEN if resolved.framework.restarts_by_default else ()
     when = list(dict.fromkeys(default if restart.when is None else restart.when))
     notifies = bool(notify.mail or notify.webhook or notify.command)
     if notify != Notify() and not notifies:
@@ -30,7 +30,7 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
         "when": " ".join(when),
         "max_restarts": restart.max,
         "max_attempts": restart.max_attempts,
-        "release_time": _NPU_RELEASE_SECONDS if allocation.devices and resolved.accelerator == "ascend" else None,
+        "release_time": ACCELERATORS[resolved.accelerator].release_seconds if allocation.devices else None,
         "progress_file": restart.progress,
     }
     if requeue != "never" and not {"node", "preempt", "time"}.isdisjoint(when):

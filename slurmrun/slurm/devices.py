@@ -2,12 +2,14 @@
 
 import re
 
+from slurmrun.accelerators import WITH_DEVICES
 from slurmrun.slurm.fields import gres_counts
 
 
 def is_device(name: str, own: str | None) -> bool:
     """`own` is the profile's `gres`, which may have any name. gpumem and gpuutil are measurements."""
-    return name == own or bool(re.search("gpu|npu|ascend|davinci", name, re.I) and not re.search("mem|util", name))
+    is_known = any(re.search(each.gres_pattern, name, re.IGNORECASE) for each in WITH_DEVICES)
+    return name == own or (is_known and not re.search("mem|util", name))
 
 
 def requested(text: str, own: str | None) -> int:

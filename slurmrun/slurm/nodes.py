@@ -1,17 +1,19 @@
-"""The cluster's nodes: what is free, and on request how they are."""
+"""The cluster's nodes: their free devices, and on request their health."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from slurmrun.accelerators import ACCELERATORS, WITH_DEVICES
+from slurmrun.accelerators.health import Health
 from slurmrun.config.reader import suggest
 from slurmrun.config.schema import Profile
 from slurmrun.errors import InputError
 from slurmrun.runs.site import Site
 from slurmrun.slurm import sinfo
 from slurmrun.slurm.devices import is_device
-from slurmrun.slurm.health import Health, read_health, unknown
+from slurmrun.slurm.health import accelerator_files, read_health, unknown
 from slurmrun.slurm.sinfo import PartitionNode
 
 
@@ -54,7 +56,8 @@ def list_nodes(site: Site, names: Sequence[str], health: bool) -> list[Node]:
 
 def _node(rows: list[PartitionNode], profile: Profile) -> Node:
     row = rows[0]
-    own = profile.gres or {"ascend": "npu", "nvidia": "gpu"}.get(profile.accelerator or "")
+    accelerator = ACCELERATORS.get(profile.accelerator or "")
+    own = profile.gres or (accelerator.gres if accelerator and accelerator.has_devices else None)
     kinds = [own] if own and own in row.gres else [name for name in row.gres if is_device(name, own)]
     gres = {
         kind: DeviceCount(row.gres[kind], max(0, row.gres[kind] - row.gres_used.get(kind, 0)) * row.takes_jobs)
@@ -77,8 +80,11 @@ def _probe(site: Site, nodes: list[Node], rows: dict[str, list[PartitionNode]]) 
     obstacles = {node.name: _obstacle(node, rows[node.name][0]) for node in nodes}
     given = {"account": profile.resources.account, "qos": profile.resources.qos}
     given |= {key: profile.sbatch.get(key) for key in ("reservation", "wckey")}
-    said = site.call(
+    output = site.call(
         "health",
+        (),
+        accelerator_files(),
+        accelerators=[each.name for each in WITH_DEVICES],
         names=[node.name for node in nodes],
         partitions=["" if obstacles[node.name] else _partition(rows[node.name], profile) for node in nodes],
         devices=[",".join(f"{kind}:{each.free}" for kind, each in node.gres.items() if each.free) for node in nodes],
@@ -86,19 +92,19 @@ def _probe(site: Site, nodes: list[Node], rows: dict[str, list[PartitionNode]]) 
         host_setup="\n".join(profile.host_setup),
     )
     found = {}
-    for node, report in zip(nodes, said.decode(errors="replace").split("\0"), strict=False):
+    for node, report in zip(nodes, output.decode(errors="replace").split("\0"), strict=False):
         how, _, report = report.partition("\n")
         if how == "none":
             found[node.name] = unknown(f"not probed: {obstacles[node.name]}, and no job of yours runs on it")
         else:
             totals = {kind: each.total for kind, each in node.gres.items()}
-            has_all = how == "job" and node.devices_free == node.devices_total
-            found[node.name] = read_health(report, totals, has_all)
+            sees_all_devices = how == "job" and node.devices_free == node.devices_total
+            found[node.name] = read_health(report, totals, sees_all_devices, profile.accelerator)
     return found
 
 
 def _obstacle(node: Node, row: PartitionNode) -> str | None:
-    """Why a job of the probe's own is not to be tried."""
+    """Why the probe should not submit a job to this node, if there is a reason."""
     if node.state.endswith(("~", "#", "%", "!")):
         return "it is powered down, or changing power"
     if node.state.startswith(("alloc", "comp")) or (row.takes_jobs and node.devices_total and not node.devices_free):

@@ -8,11 +8,11 @@ import msgspec
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support.fuzzing import counts, damaged, examples, types
+from support.health_probe import probe
 from support.lab import executable
 
 from slurmrun.home import TEMPLATES
 from slurmrun.metrics import samples
-from slurmrun.slurm.health import read_health
 
 
 def accelerator(vendor, code, **tools):
@@ -34,8 +34,7 @@ def three_readings(vendor, printed):
     for_check, for_sample, for_health = printed
     faults = accelerator(vendor, "accelerator::check", **{tool: for_check}).splitlines()
     sampled = accelerator(vendor, "accelerator::sample", **{tool: for_sample})
-    sections = dict.fromkeys(["nvidia-smi", "npu-smi", "dcgmi", "dmesg"], "127\n") | {tool: f"0\n{for_health}"}
-    health = read_health("".join(f"\x1e{name} {text}\n" for name, text in sections.items()), {kind: 1}, True)
+    health = probe({tool: (0, for_health)}, {kind: 1})
     rows = samples.parse_sample(f"1 1 0,0,0 {sampled or '-'} .").devices
     return faults, {index: msgspec.structs.astuple(row)[1:] for index, row in rows.items()}, health
 

@@ -12,9 +12,10 @@ import pytest
 from support import needs, verl_judge
 from support.paths import TESTS
 
-from slurmrun.checks import offline
+from slurmrun import frameworks
 
-DATA = Path(offline.__file__).with_name("data")
+VERL_TABLES = Path(frameworks.__file__).parent / "verl/checks"
+MINDSPEED_TABLE = Path(frameworks.__file__).parent / "mindspeed/checks/flags.tsv"
 TREES = {
     "ppo-fsdp": ("ppo_trainer", []),
     "ppo-megatron": ("ppo_trainer", ["model_engine=megatron"]),
@@ -95,14 +96,14 @@ def mindspeed_table():
 @pytest.mark.parametrize("tree", TREES)
 def test_verl_keys_are_those_of_the_real_wheels(tree):
     needs.modules("hydra")
-    assert (DATA / f"verl-{tree}.tsv").read_text() == verl_table(tree)
+    assert (VERL_TABLES / f"{tree}.tsv").read_text() == verl_table(tree)
 
 
 def test_mindspeed_flags_are_those_read_from_its_source():
-    assert (DATA / "mindspeed.tsv").read_text() == mindspeed_table()
+    assert MINDSPEED_TABLE.read_text() == mindspeed_table()
 
 
 if __name__ == "__main__":
     for each in TREES:
-        (DATA / f"verl-{each}.tsv").write_text(verl_table(each))
-    (DATA / "mindspeed.tsv").write_text(mindspeed_table())
+        (VERL_TABLES / f"{each}.tsv").write_text(verl_table(each))
+    MINDSPEED_TABLE.write_text(mindspeed_table())

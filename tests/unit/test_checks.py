@@ -9,7 +9,7 @@ from slurmrun import Job
 from slurmrun.api import plan_job
 from slurmrun.checks.fit import checkpoint_bytes
 from slurmrun.checks.offline import offline_findings
-from slurmrun.checks.shape import from_config
+from slurmrun.models import from_config
 
 GPU, NPU = ("qwen3-8b", "nvidia"), ("qwen3-8b", "ascend")
 MEGATRON, VISION, SFT = ("qwen3-30b-a3b", "ascend"), ("qwen2.5-vl-32b", "nvidia"), ("qwen3-8b/verl-sft", "nvidia")

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import slurmrun
@@ -10,10 +11,12 @@ PACKAGE = Path(slurmrun.__file__).parent
 # From the bottom. A part may import only from the rows above its own, and takes in the modules under its name.
 LAYERS = [
     "errors files home quoting",
+    "accelerators frameworks:records models",
     "failures sandbox config transport",
-    "frameworks known_runs record slurm",
+    "frameworks:stages known_runs record slurm",
     "metrics plan",
     "checks script",
+    "frameworks:checks",
     "runs",
     "slurm.nodes slurm.queue",
     "api profiles",
@@ -37,6 +40,19 @@ def nearest(name, known):
     return name
 
 
+def part_of(module):
+    """A framework's folder spans three layers: its record, the stages that it builds, and its checks."""
+    if re.fullmatch(r"frameworks(\.(record|launchers|(\w+\.)?steps))?", module) or is_framework_folder(module):
+        return "frameworks:records"
+    if module.startswith("frameworks."):
+        return "frameworks:checks" if ".checks" in module else "frameworks:stages"
+    return nearest(module, RANKS) or module
+
+
+def is_framework_folder(module):
+    return re.fullmatch(r"frameworks\.\w+", module) and MODULES[module].name == "__init__.py"
+
+
 def imports_of(path):
     names = []
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
@@ -53,11 +69,11 @@ IMPORTS = {module: imports_of(path) for module, path in MODULES.items()}
 
 
 def test_every_module_has_a_layer():
-    assert {nearest(module, RANKS) or module for module in MODULES} == set(RANKS)
+    assert {part_of(module) for module in MODULES} == set(RANKS)
 
 
 def test_imports_lead_only_to_lower_layers():
-    parts = {module: nearest(module, RANKS) for module in MODULES}
+    parts = {module: part_of(module) for module in MODULES}
     pairs = [(module, other) for module, others in IMPORTS.items() for other in others if parts[module] != parts[other]]
     assert ("client", "runs.launch.start") in pairs
     assert [(module, other) for module, other in pairs if RANKS[parts[module]] <= RANKS[parts[other]]] == []

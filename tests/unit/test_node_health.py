@@ -1,9 +1,8 @@
 """The health verdict for a node, from the output of its device tools."""
 
 import pytest
+from support.health_probe import probe
 from support.printed import DCGM, GPUS, XID
-
-from slurmrun.slurm.health import read_health
 
 NPUS = """\
 | npu-smi 24.1.rc3                 Version: 24.1.rc3                                             |
@@ -21,15 +20,15 @@ NPUS = """\
 """
 
 
-def health(totals=None, has_all=True, **said):
-    tools = {"nvidia": (0, GPUS), "npu": (127, ""), "dcgmi": (127, ""), "dmesg": (0, "")} | said
+def health(totals=None, has_all=True, **printed):
+    tools = {"nvidia": (0, GPUS), "dmesg": (0, "[0.0] Linux version")} | printed
     names = {"nvidia": "nvidia-smi", "npu": "npu-smi"}
-    report = "".join(f"\x1e{names.get(name, name)} {status}\n{text}\n" for name, (status, text) in tools.items())
-    return read_health(report, {"gpu": 8} if totals is None else totals, has_all)
+    named = {names.get(name, name): answer for name, answer in tools.items()}
+    return probe(named, {"gpu": 8} if totals is None else totals, has_all)
 
 
 @pytest.mark.parametrize(
-    ("said", "verdict", "words"),
+    ("printed", "verdict", "words"),
     [
         ({}, "healthy", "dcgmi is not installed"),
         ({"nvidia": (127, "")}, "unknown", "nvidia-smi is not installed"),
@@ -63,6 +62,6 @@ def health(totals=None, has_all=True, **said):
         ),
     ],
 )
-def test_verdicts(said, verdict, words):
-    found = health(**said)
+def test_verdicts(printed, verdict, words):
+    found = health(**printed)
     assert found.verdict == verdict and words in repr(found)

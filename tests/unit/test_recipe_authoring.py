@@ -29,9 +29,8 @@ def test_the_schemas_take_real_files_and_refuse_a_wrong_key():
 
     recipe, profile = (json.loads(cli("schema", kind).stdout) for kind in ("recipe", "profile"))
     for path in RECIPES.glob("*/*.yaml"):
-        if path.parent.name != "models":
-            lines = [line for line in path.read_text().splitlines() if "!unset" not in line]
-            jsonschema.validate(yaml.safe_load("\n".join(lines)), recipe)
+        lines = [line for line in path.read_text().splitlines() if "!unset" not in line]
+        jsonschema.validate(yaml.safe_load("\n".join(lines)), recipe)
     jsonschema.validate({"host": "a", "resources": {"time": 90}, "login_setup": "module load slurm"}, profile)
     for wrong in ({"resources": {"node": 2}}, {"framework": "torch"}, {"resources": {"nodes": 0}}):
         with pytest.raises(jsonschema.ValidationError):

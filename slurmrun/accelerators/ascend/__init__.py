@@ -1,0 +1,43 @@
+"""Huawei's Ascend NPUs."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from slurmrun.accelerators.record import Accelerator, VariableProblem
+
+if TYPE_CHECKING:
+    from slurmrun.accelerators.health import NodeReport, Verdict
+
+_VERDICTS: "dict[str, Verdict]" = {"OK": "healthy", "Warning": "warning", "Alarm": "faulty", "Critical": "faulty"}
+
+
+class Ascend(Accelerator, frozen=True):
+    def environment(self, *, shares_node: bool) -> dict[str, str]:
+        env = {"HCCL_CONNECT_TIMEOUT": "1800"}
+        if shares_node:  # Another job on the node would use the same fixed ports.
+            env |= {"HCCL_HOST_SOCKET_PORT_RANGE": "auto", "HCCL_NPU_SOCKET_PORT_RANGE": "auto"}
+        return env
+
+    def check_environment(self, env: Mapping[str, str]) -> Iterable[VariableProblem]:
+        from slurmrun.accelerators.ascend.variables import problems
+
+        return problems(env)
+
+    def read_health(self, report: "NodeReport") -> None:
+        rows = (line.split("\t") for line in report.sections[self.tool].text.splitlines())
+        chips = [row[1:4] for row in rows if row[0] == "chip" and len(row) > 3]
+        devices = [(_VERDICTS.get(state, "unknown"), f"NPU {index} ({name}): {state}") for index, name, state in chips]
+        report.add_devices(self.tool, devices, no_driver="dcmi (model initialized|module initialize) failed")
+
+
+ACCELERATOR = Ascend(
+    name="ascend",
+    synonyms=("npu",),
+    gres="npu",
+    gres_pattern="npu|ascend|davinci",
+    tool="npu-smi",
+    device_variables=("ASCEND_RT_VISIBLE_DEVICES",),
+    memory={32: "910a 910b4", 64: "910b 910b1 910b2 910b3 910b41 910c"},
+    device_code=("accelerators/ascend/devices",),
+    release_seconds=10,
+)

@@ -1,0 +1,40 @@
+"""The rules that a trainer brings, and the model that they are applied to."""
+
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from msgspec.structs import replace
+
+from slurmrun import models
+from slurmrun.checks.footprint import Footprint
+from slurmrun.checks.report import Report, set_by_user
+from slurmrun.frameworks.record import Trainer
+from slurmrun.models import Model
+from slurmrun.plan import Plan
+
+
+class ChecksModule(Protocol):
+    def check(self, report: Report, model: Model) -> None:
+        """Report every setting that the trainer would reject or ignore."""
+
+    def footprint(self, plan: Plan, model: Model) -> Footprint | None:
+        """The memory and disk space that training needs, or None if that cannot be estimated."""
+
+
+def checks_of(plan: Plan) -> ChecksModule | None:
+    framework = plan.resolved.framework
+    return cast(ChecksModule, import_module(framework.checks)) if isinstance(framework, Trainer) else None
+
+
+def model_of(plan: Plan, config: dict[str, Any] | None) -> Model:
+    """`config` is the model's own config.json. Without it, the recipe's `architecture` gives the shape."""
+    return models.from_config(config) or model_in_recipe(plan)
+
+
+def model_in_recipe(plan: Plan) -> Model:
+    name, location = plan.recipe.architecture, plan.recipe.model
+    model = models.builtin(name)
+    if not (name and model):
+        return Model()
+    is_certain = set_by_user(plan, ("architecture",)) or name.lower() in (location or name).lower().replace("_", "-")
+    return model if is_certain else replace(model, assumed=name)

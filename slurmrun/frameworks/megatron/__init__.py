@@ -1,0 +1,1 @@
+"""Megatron is not a framework of its own here, but both verl and MindSpeed can train with it."""

@@ -1,0 +1,21 @@
+"""MindSpeed-LLM, and MindSpeed-MM for vision models: Megatron on Ascend NPUs."""
+
+from slurmrun.frameworks.record import Advice, Trainer
+
+MINDSPEED = Trainer(
+    name="mindspeed-llm",
+    synonyms=("mindspeed",),
+    stages=f"{__name__}.stages",
+    checks=f"{__name__}.checks",
+    step_format="slurmrun.frameworks.megatron.steps",
+    accelerators=("ascend",),
+    default_recipe="mindspeed-sft",
+    command_is_script=True,
+    vision_image="mindspeed-mm",
+    advice=Advice(
+        less_memory="Lower args.micro-batch-size or args.seq-length, or raise args.tensor-model-parallel-size, "
+        "args.pipeline-model-parallel-size or resources.nodes.",
+        learning_rate="args.lr",
+        for_cause={"zero-gradient": "With LoRA, set args.recompute-method to block."},
+    ),
+)

@@ -1,0 +1,158 @@
+"""What verl's trainers share: their inputs, the arguments that follow from the recipe, and the export."""
+
+import re
+from typing import Any
+
+from slurmrun import quoting
+from slurmrun.config.kinds import is_cluster_path
+from slurmrun.config.resolve import Resolved
+from slurmrun.errors import InputError
+from slurmrun.frameworks.arguments import Variable, flags
+from slurmrun.frameworks.verl import VERL
+from slurmrun.frameworks.workload import Stage, refuse_args, stage_args, with_export_check
+
+# The NVIDIA images have verl's dependencies but not verl. They get this release, unless the recipe names another.
+RELEASE = "0.9.1"
+TRACKER = "latest_checkpointed_iteration.txt"
+_ONLY_AT_THE_END = 1_000_000_000  # verl saves its last step only if the interval is positive
+_MANAGED = {
+    "trainer.default_local_dir": "checkpoints go to checkpoints/ under `output`; set that",
+    "trainer.nnodes": "this follows the allocation; set resources.nodes",
+    "trainer.n_gpus_per_node": "this follows the allocation; set resources.devices",
+    "ray_kwargs.ray_init.num_cpus": "Ray refuses this when it joins a running cluster; set resources.cpus",
+}
+
+
+class VerlJob:
+    """`model_key` and `data_keys` are the trainer's names for its inputs; each data key has its prepared file."""
+
+    def __init__(self, resolved: Resolved, method: str, model_key: str, data_keys: dict[str, str]) -> None:
+        recipe = resolved.recipe
+        self.resolved, self.method, self.model_key = resolved, method, model_key
+        self.given = {key.lstrip("+~"): value for key, value in recipe.args.items()}
+        self.on_cpus = self.given.get("trainer.device") == "cpu" and not recipe.resources.devices
+        if not self.on_cpus and (resolved.accelerator not in VERL.accelerators or not recipe.resources.devices):
+            raise InputError(
+                "verl needs accelerators: set resources.devices, and --accelerator ascend or nvidia. "
+                "To try it on CPUs, start from qwen3-tiny/verl-sft or qwen3-tiny/verl-grpo"
+            )
+        refuse_args(resolved, _MANAGED)
+        derived = self._trainer_args()
+        if recipe.model or self.on_cpus:
+            derived[model_key] = Variable("sr_model")
+        if recipe.dataset or self.on_cpus:
+            derived |= {key: Variable("sr_shared_data", file) for key, file in data_keys.items()}
+        derived = {key: value for key, value in derived.items() if key not in self.given}
+        self.args = derived | recipe.args
+        self.prepares = not derived.keys().isdisjoint(data_keys)
+        self.has_model = model_key in derived
+        self.makes_example = (self.has_model and not recipe.model) or (self.prepares and not recipe.dataset)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """For the templates of the stages that run verl."""
+        return {"prepares": self.prepares, "model": self.has_model, "installs": self.installs, "on_cpus": self.on_cpus}
+
+    @property
+    def installs(self) -> str | None:
+        recipe = self.resolved.recipe
+        # Whatever its name: a cluster without internet has verl's image as a file.
+        in_image = recipe.image and self.resolved.cluster.profile.container != "none"
+        named = re.fullmatch(r"v?([0-9]+(\.[0-9a-z]+)+)", recipe.framework_version or "")
+        return (named[1] if named else RELEASE) if in_image and self.resolved.accelerator == "nvidia" else None
+
+    @property
+    def saves(self) -> bool:
+        """Whether training that ends well must have saved its last step."""
+        if str(self.given.get("trainer.val_only")).lower() == "true":
+            return False
+        return self.method == "sft" or "trainer.save_freq" not in self.given or bool(self._count("trainer.save_freq"))
+
+    @property
+    def runtime(self) -> list[str]:
+        optional = {
+            "frameworks/verl/install": self.installs,
+            "frameworks/verl/cpu": self.on_cpus,
+            "frameworks/verl/example": self.makes_example,
+        }
+        return [
+            "frameworks/common/models",
+            "frameworks/verl/common",
+            "frameworks/common/training",
+            "frameworks/verl/steps",
+            *(name for name, is_used in optional.items() if is_used),
+        ]
+
+    @property
+    def modules(self) -> list[str]:
+        if not self.on_cpus:
+            return []
+        return (
+            ["frameworks/verl/slurmrun_verl_cpu"]
+            if self.method == "sft"
+            else ["frameworks/verl/slurmrun_verl_cpu", "frameworks/verl/slurmrun_verl_rollout"]
+        )
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """For runtime/verl_steps.sh."""
+        resumes = self.args.get("trainer.resume_mode") == "auto" and not self.given.get("trainer.resume_from_path")
+        return {
+            "saves_last_step": "yes" if self.saves else "",
+            "resumes": "yes" if resumes and self.saves else "",
+            "total_steps": self._count("trainer.total_training_steps"),
+            "epochs": self._count("trainer.total_epochs"),
+            "batch_size": self._count("data.train_batch_size"),
+        }
+
+    def input_stages(self, data_template: str) -> list[Stage]:
+        stages = []
+        if self.makes_example:
+            stages.append(
+                Stage(
+                    "example",
+                    "frameworks/verl/verl_example",
+                    arguments=[self.method],
+                    modules=["frameworks/verl/slurmrun_example"],
+                )
+            )
+        if self.prepares:
+            arguments = flags(stage_args(self.resolved, "data"))
+            stages.append(Stage("data", data_template, shared_inputs=["sr_dataset"], arguments=arguments))
+        return stages
+
+    def export_stage(self) -> Stage:
+        path = str(self.given.get(self.model_key))
+        # Where `args` names the model, it may be a name on the hub, which leaves nothing to compare with.
+        own_base = quoting.bash_path(path) if is_cluster_path(path) and "${" not in path else None
+        base = '"$sr_model"' if self.has_model else own_base
+        values = self.values | {"base": base}
+        arguments = flags(stage_args(self.resolved, "export"))
+        stage = Stage(
+            "export",
+            "frameworks/verl/verl",
+            arguments=arguments,
+            values=values,
+            modules=["frameworks/verl/slurmrun_merge_lora"],
+        )
+        return with_export_check(self.resolved, stage)
+
+    def _count(self, key: str) -> str:
+        """Empty where the value is not a whole number above 0."""
+        text = str(self.given.get(key))
+        return text if re.fullmatch("[1-9][0-9]{0,14}", text) else ""
+
+    def _trainer_args(self) -> dict[str, Any]:
+        recipe = self.resolved.recipe
+        return {
+            "hydra.run.dir": Variable("sr_logs", "/hydra"),
+            "trainer.default_local_dir": Variable("sr_output", "/checkpoints"),
+            "trainer.device": "npu" if self.resolved.accelerator == "ascend" else "cuda",
+            "trainer.experiment_name": quoting.hydra_literal(recipe.name or "run"),
+            "trainer.logger": ["console"],
+            "trainer.n_gpus_per_node": recipe.resources.devices or 1,
+            "trainer.nnodes": recipe.resources.nodes,
+            "trainer.project_name": "slurmrun",
+            "trainer.resume_mode": "auto",
+            "trainer.save_freq": recipe.checkpoints.every or _ONLY_AT_THE_END,
+        }

@@ -1,0 +1,39 @@
+"""verl's SFT trainer: conversations in parquet, torchrun in place of Ray, and the same merge."""
+
+import re
+
+from slurmrun.config.resolve import Resolved
+from slurmrun.frameworks.arguments import overrides
+from slurmrun.frameworks.launchers import TORCHRUN
+from slurmrun.frameworks.verl.job import TRACKER, VerlJob
+from slurmrun.frameworks.verl.steps import FORMAT
+from slurmrun.frameworks.workload import Stage, Workload, refuse_interpreter
+
+MODULE = "verl.trainer.sft_trainer"
+
+
+def workload(resolved: Resolved) -> Workload:
+    job = VerlJob(resolved, "sft", "model.path", {"data.train_files": "/train.parquet"})
+    refuse_interpreter(resolved)
+    command = re.sub(rf"(?<!\S)-m\s+{MODULE}(?!\S)", f"-m slurmrun_verl_sft {MODULE}", resolved.recipe.command or "")
+    train = Stage(
+        "train",
+        "frameworks/verl/verl_sft",
+        True,
+        command.strip(),
+        overrides(job.args),
+        job.values,
+        modules=["frameworks/verl/slurmrun_verl_sft"],
+    )
+    return Workload(
+        [*job.input_stages("frameworks/verl/verl_sft"), train, job.export_stage()],
+        TORCHRUN,
+        runtime=[*TORCHRUN.runtime, *job.runtime],
+        programs=["frameworks/verl/verl_sft_data"] if job.prepares else [],
+        modules=job.modules,
+        env={"HYDRA_FULL_ERROR": "1"},
+        settings=job.settings | {"zero_gradient": "stop"},
+        step_pattern=FORMAT.pattern,
+        variant="sft",
+        tracker=TRACKER,
+    )

@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# ---- What `slurmrun nodes --health` runs on a node for NVIDIA GPUs. It only reads: the site sets up DCGM's watches.
+
+nvidia::health() {
+    section nvidia-smi nvidia-smi --format=csv,noheader,nounits \
+        --query-gpu=index,name,temperature.gpu,ecc.errors.corrected.volatile.total,ecc.errors.uncorrected.volatile.total
+    section dcgmi dcgmi health -g 0 -c
+    section dmesg bash -o pipefail -c "$(declare -f nvidia::kernel_errors); nvidia::kernel_errors"
+}
+
+# Prints the last line for each device and XID code, so that many lines of one code cannot hide another.
+nvidia::kernel_errors() {
+    dmesg | awk '
+        match($0, /NVRM: Xid \([^)]*\): [0-9]+/) { last[substr($0, RSTART, RLENGTH)] = $0; next }
+        /fallen off the bus/ { last["bus"] = $0 }
+        END { for (key in last) print last[key]; if (!NR) exit 1 }'
+}
