@@ -73,6 +73,8 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     allocation = allocate(resolved, whole_nodes=workload.runs_daemons and (container == "none" or not train.image))
     name = recipe.name or "job"
     additions = [supervise(resolved, workload, allocation), transfers(resolved)]
+    if allocation.devices:
+        additions.append(Addition(list(ACCELERATORS[resolved.accelerator].device_code)))
     if recipe.sample_every:
         additions.append(Addition(settings={"sample_every": max(1, seconds(recipe.sample_every))}))
     selected = select(stages, only, skip)

@@ -11,6 +11,7 @@ from support.fuzzing import counts, damaged, examples, types
 from support.health_probe import probe
 from support.lab import executable
 
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.home import TEMPLATES
 from slurmrun.metrics import samples
 
@@ -20,7 +21,7 @@ def accelerator(vendor, code, **tools):
         for tool, printed in tools.items():
             Path(folder, f"{tool}.txt").write_text(printed)
             executable(Path(folder, tool.replace("_", "-")), f"cat {folder}/{tool}.txt")
-        parts = ("runtime/common", "runtime/answers", f"accelerators/{vendor}/job")
+        parts = ("runtime/common", "runtime/answers", *ACCELERATORS[vendor].device_code, f"accelerators/{vendor}/job")
         sources = "; ".join(f"source {TEMPLATES}/{part}.sh" for part in parts)
         script = f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; {sources}"
         done = subprocess.run(["bash", "-c", f"{script}; {code}"], capture_output=True, text=True, errors="replace")

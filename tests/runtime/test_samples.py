@@ -41,7 +41,7 @@ Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error
 )
 def test_the_vendors_layouts(tmp_path, vendor, printed, sampled):
     executable(tmp_path / ("npu-smi" if vendor == "ascend" else "nvidia-smi"), f"cat <<END\n{printed}\nEND")
-    script = f"unset CUDA_VISIBLE_DEVICES; PATH={tmp_path}:$PATH; source {TEMPLATES}/accelerators/{vendor}/job.sh; accelerator::sample"
+    script = f"unset CUDA_VISIBLE_DEVICES; PATH={tmp_path}:$PATH; for part in {TEMPLATES}/accelerators/{vendor}/*.sh; do source $part; done; accelerator::sample"
     assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == sampled
 
 

@@ -140,7 +140,7 @@ WARNINGS = [
     (GPU, "env.HF_TOKEN=hf_abcdefgh", "secrets: [HF_TOKEN]"),
     (GPU, "resources.devices=4 resources.device_type=v100", "before any activations"),
     (NPU, "A.rollout.checkpoint_engine.update_weights_bucket_megabytes=2048", "the embedding takes 2374 MiB"),
-    (DENSE, "env.ASCEND_RT_VISIBLE_DEVICES=3,2,1,0", "ascends"),
+    (DENSE, "env.ASCEND_RT_VISIBLE_DEVICES=3,2,1,0", "ascending order"),
     (DENSE, "env.HCCL_CONNECTION_TIMEOUT=600", "did you mean HCCL_CONNECT_TIMEOUT?"),
     (DENSE, "model=/models/other", "the size flags are still those of qwen3-8b"),
     (DENSE, "args.lora-r=8", "does not turn LoRA on"),

@@ -69,32 +69,24 @@ ascend::source() {
     return 1
 }
 
-# "DEVICE TEXT" for each fault. A chip has two rows; on an A3 its id is the second number of the second.
-accelerator::check() {
-    PATH=$PATH:/usr/local/bin:/usr/local/sbin timeout -k 1 30 npu-smi info 2>&1 | awk -F '|' '
-        /dcmi (model initialized|module initialize) failed/ { print "-", $0 }
-        /Process id/ { exit }
-        $3 ~ /^ *[A-Za-z]+ *$/ && split($2, word, " ") > 1 && word[1] ~ /^[0-9]+$/ { id = word[1]; health = $3; gsub(/ /, "", health); next }
-        health ~ /^(Alarm|Critical)$/ { if (split($2, word, " ") > 1) id = word[2]; print id, "npu-smi says NPU " id " is " health }
-        { health = "" }'
+# ascend::chips SECONDS: the chips of this node, as ascend::read_table prints them.
+ascend::chips() {
+    PATH=$PATH:/usr/local/bin:/usr/local/sbin timeout -k 1 "$1" npu-smi info 2>&1 | ascend::read_table
 }
 
-# INDEX,UTILISATION,USED,TOTAL,TEMPERATURE,POWER,ERRORS; for each of the job's devices. Columns move between drivers,
-# and memory is the last "used / total" of a chip's second row.
+# Prints "DEVICE TEXT" for each fault.
+accelerator::check() {
+    ascend::chips 30 | awk -F '\t' '
+        /dcmi (model initialized|module initialize) failed/ { print "-", $0 }
+        $1 == "chip" && $4 ~ /^(Alarm|Critical)$/ { print $2, "npu-smi says NPU " $2 " is " $4 }'
+}
+
+# Prints INDEX,UTILISATION,USED,TOTAL,TEMPERATURE,POWER,ERRORS; for each of the job's devices.
 accelerator::sample() {
     local ids
     read -ra ids <<<"$sr_device_ids"
-    PATH=$PATH:/usr/local/bin:/usr/local/sbin timeout -k 1 8 npu-smi info | awk -F '|' -v ours=",${ids[sr_rank]#-}," '
-        function number(text) { return text ~ /^[0-9.]+$/ ? text : "" }
-        /Process id/ { exit }
-        $3 ~ /^ *[A-Za-z]+ *$/ && split($2, word, " ") > 1 && word[1] ~ /^[0-9]+$/ {
-            id = word[1]; unwell = $3 !~ /OK/; split($4, top, " "); next
-        }
-        id != "" && NF > 4 && $2 ~ /^ *[0-9]/ {
-            if (split($2, word, " ") > 1) id = word[2]
-            gsub("/", " ", $4); last = split($4, low, " ")
-            if (ours == ",," || index(ours, "," id ","))
-                printf "%s,%s,%s,%s,%s,%s,%d;", id, number(low[1]), number(low[last - 1]), number(low[last]), number(top[2]), number(top[1]), unwell
-            id = ""
+    ascend::chips 8 | awk -F '\t' -v ours=",${ids[sr_rank]#-}," '
+        $1 == "chip" && (ours == ",," || index(ours, "," $2 ",")) {
+            printf "%s,%s,%s,%s,%s,%s,%d;", $2, $5, $6, $7, $8, $9, $4 !~ /OK/
         }'
 }
