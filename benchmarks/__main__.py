@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 import click
 
 from benchmarks import big_log, export_check, growth, peers, recovery, scale, speed
-from benchmarks.cluster import busy_cluster, support
+from benchmarks.cluster import busy_cluster
 from benchmarks.command import ROOT, Failure
+from benchmarks.helpers import support
 from benchmarks.table import FLOOR, OURS, Row, markdown
 from benchmarks.tools import Tool
 from slurmrun import SlurmrunError
 
-Part = Callable[[speed.Field], Iterator[Row]]
+Part = Callable[[speed.Setup], Iterator[Row]]
 SHARED_ROWS: dict[str, Part] = {
     "render": speed.render,
     "launch": speed.launch,
@@ -33,16 +34,17 @@ REPORTS: dict[str, Callable[[], None]] = {
 GROUPS = {"table": list(ROWS), "all": [*ROWS, *REPORTS]}
 
 
-@click.command(epilog=f"The table's parts: {', '.join(ROWS)}. Those with a report of their own: {', '.join(REPORTS)}.")
+@click.command(epilog=f"The table's parts: {', '.join(ROWS)}. Parts with their own report: {', '.join(REPORTS)}.")
 @click.argument("parts", nargs=-1, type=click.Choice([*ROWS, *REPORTS, *GROUPS]), metavar="[PART]...")
-@click.option("--rounds", default=7, show_default=True, type=click.IntRange(1), help="Of the table, after a warm-up.")
-@click.option("--no-peers", is_flag=True, help="Only slurmrun and the floor.")
+@click.option("--rounds", default=7, show_default=True, type=click.IntRange(1), help="Timed rounds per row.")
+@click.option("--no-peers", is_flag=True, help="Do not measure other tools.")
 @click.option("--prepared", is_flag=True, hidden=True)
 def main(parts: tuple[str, ...], rounds: int, no_peers: bool, prepared: bool) -> None:
-    """Time slurmrun beside the floor and its peers, on the sandbox.
+    """Compare slurmrun's speed with the floor and with its peers, on the sandbox.
 
-    A PART is one of those below, `table` (the default) or `all`. The exit status is 1 if slurmrun or the floor
-    fails; a missed target and a peer's failure are results.
+    The floor is the simplest command that does the same work, and the peers are other launchers. Each row starts
+    with a warm-up round. A PART is one of those below, `table` (the default) or `all`. The exit status is 1 if slurmrun
+    or the floor fails. A missed target or a peer's failure is only shown in the results.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is taken down
     chosen = list(dict.fromkeys(name for part in parts or ["table"] for name in GROUPS.get(part, [part])))
@@ -57,14 +59,14 @@ def main(parts: tuple[str, ...], rounds: int, no_peers: bool, prepared: bool) ->
             os.execv(isolated, [isolated, sys.executable, "-m", "benchmarks", "--prepared", *sys.argv[1:]])
         if with_peers and not os.environ.get("SLURMRUN_TEST_ISOLATED"):
             raise Failure("the peers run only in a network namespace, and there is none here; add --no-peers")
-        sound = print_table(rows, peers.PEERS if with_peers else (), rounds)
+        succeeded = print_table(rows, peers.PEERS if with_peers else (), rounds)
         for name in chosen:
             if name in REPORTS:
                 print(f"\n## {name}\n", flush=True)
                 REPORTS[name]()
     except (Failure, SlurmrunError) as error:
         raise click.ClickException(str(error)) from None
-    sys.exit(0 if sound else 1)
+    sys.exit(0 if succeeded else 1)
 
 
 def print_table(parts: Sequence[str], others: Sequence[type[Tool]], rounds: int) -> bool:
@@ -73,9 +75,9 @@ def print_table(parts: Sequence[str], others: Sequence[type[Tool]], rounds: int)
     began = time.monotonic()
     try:
         for part in parts:
-            # A cluster each, so that a part gives the same figures alone as after another's thousand jobs.
+            # Each part gets a new cluster, so that the jobs of earlier parts do not change its figures.
             with busy_cluster() as cluster:
-                for row in ROWS[part](speed.Field(cluster, others, rounds)):
+                for row in ROWS[part](speed.Setup(cluster, others, rounds)):
                     rows.append(row)
                     progress = f"{time.monotonic() - began:4.0f} s  {row.work}: {row.cells.get(OURS, 'fails')}"
                     errors = (f"{name}: {error}" for name, error in row.errors.items())

@@ -1,4 +1,4 @@
-"""What `logs --tail`, `metrics` and the dashboard move and hold, over SSH, for a run with a 5 GB log."""
+"""The traffic and memory of `logs --tail`, `metrics` and the dashboard, over SSH, for a run with a 5 GB log."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 from benchmarks.command import Failure, slurmrun
-from benchmarks.rig import relayed_profile, sandbox
+from benchmarks.helpers import relayed_profile, sandbox
 from slurmrun import Client, Job
 from slurmrun.sandbox import Settings
 
@@ -48,9 +48,9 @@ def measure(gigabytes: float = 5) -> None:
         home = box.directory.parent / "home"
 
         def report(label: str, *arguments: str) -> None:
-            moved = relay.bytes_down
+            before = relay.bytes_down
             done = slurmrun(*arguments, run.id, "--cluster", profile, home=home).run()
-            cost = f"{(relay.bytes_down - moved) / 1e3:8,.0f} kB moved, {done.peak_bytes / 1e6:4.0f} MB of memory"
+            cost = f"{(relay.bytes_down - before) / 1e3:8,.0f} kB downloaded, {done.peak_bytes / 1e6:4.0f} MB of memory"
             print(f"{label:32}{done.seconds:6.1f} s, {cost}")
 
         report("logs --tail 100", "logs", "--tail", "100")
@@ -58,6 +58,6 @@ def measure(gigabytes: float = 5) -> None:
         append(log, range(steps, steps + 10))
         report("metrics, after 10 more steps", "metrics")
         append(log, range(steps + 10, steps + 20))
-        moved = relay.bytes_down
+        before = relay.bytes_down
         memory = dashboard_refresh(profile, run.id, os.environ | {"SLURMRUN_HOME": str(home)})
-        print(f"the dashboard, after 10 more: {(relay.bytes_down - moved) / 1e3:,.0f} kB, {memory:.0f} MB")
+        print(f"the dashboard, after 10 more: {(relay.bytes_down - before) / 1e3:,.0f} kB, {memory:.0f} MB")

@@ -1,10 +1,8 @@
-"""A sandbox with accounting, behind a slow link, and so busy that new jobs wait."""
+"""A sandbox with accounting and a slow connection. All its nodes are in use, so new jobs stay pending."""
 
 import enum
-import importlib
 import shlex
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.command import ROOT, Command
-from benchmarks.rig import slurm, until
+from benchmarks.command import Command
+from benchmarks.helpers import relayed_ssh_config, slurm, support, until
 from slurmrun.sandbox import Sandbox, Settings
 
 HOST = "sandbox"
@@ -27,27 +25,20 @@ class Link(enum.Enum):
     LOCAL = "login node"
 
 
-def support(name: str) -> Any:
-    """A module of the tests' own."""
-    if str(ROOT / "tests") not in sys.path:
-        sys.path.append(str(ROOT / "tests"))
-    return importlib.import_module(f"support.{name}")
-
-
 class Cluster:
     def __init__(self, box: Sandbox, relay: Any) -> None:
         self.box, self.relay, self.folder = box, relay, box.directory.parent
         self._calls = self.folder / "calls"
         self._blocker = ""
-        # A login shell resets PATH, and not every tool has a setting to mend that.
+        # A login shell resets PATH, and not every tool has a setting to fix that.
         (box.home / ".bash_profile").write_text(f"export PATH={shlex.quote(str(box.bin))}:$PATH\n")
         for name in _COUNTED:
             first, rest = (box.bin / name).read_text().split("\n", 1)
             (box.bin / name).write_text(f"{first}\necho {name} >>{shlex.quote(str(self._calls))}\n{rest}")
-        relayed = f"Port {relay.port}\nHostKeyAlias [127.0.0.1]:{box.ssh_port}\n"
+        relayed = relayed_ssh_config(box, relay)
         master = f"ControlMaster auto\nControlPath {self.folder}/master\nControlPersist 1h\n"
-        self.ssh_config(Link.NEW).write_text(relayed + box.ssh_config.read_text())
-        self.ssh_config(Link.OPEN).write_text(relayed + master + box.ssh_config.read_text())
+        self.ssh_config(Link.NEW).write_text(relayed)
+        self.ssh_config(Link.OPEN).write_text(master + relayed)
 
     def ssh_config(self, link: Link) -> Path:
         return self.folder / f"ssh_config.{link.name.lower()}"
@@ -59,7 +50,7 @@ class Cluster:
         return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=self.folder))
 
     def jobs(self) -> list[str]:
-        """Those of the tools, with each task of an array."""
+        """Return the ids of the tools' jobs. Each task of an array counts as a job."""
         return [job for job in slurm(self.box, "squeue", "-hr", "--format=%i").split() if job != self._blocker]
 
     def cancel_jobs(self) -> None:
@@ -68,7 +59,7 @@ class Cluster:
             until(lambda: not self.jobs())
 
     def settle(self) -> None:
-        """Wait until accounting knows the jobs that wait, and the controller has forgotten those that have ended."""
+        """Wait until accounting knows the pending jobs, and the controller has forgotten those that have ended."""
         waiting = set(self.jobs())
         tasks = ("sacct", "--noheader", "--allocations", "--parsable2", "--format=JobID")
         # Accounting has one line for the tasks of an array.
@@ -76,7 +67,7 @@ class Cluster:
         until(lambda: not slurm(self.box, "squeue", "--noheader", "--states=CANCELLED,COMPLETED,FAILED"))
 
     def take_calls(self) -> Counter[str]:
-        """How often squeue and sacct have run since the last look."""
+        """How often squeue and sacct have run since the last call."""
         calls = Counter(self._calls.read_text().split() if self._calls.exists() else [])
         self._calls.unlink(missing_ok=True)
         return calls
@@ -87,7 +78,7 @@ class Cluster:
         until(lambda: slurm(self.box, "squeue", "--noheader", "--states=RUNNING", f"--jobs={self._blocker}"))
 
     @contextmanager
-    def vacant(self) -> Iterator[None]:
+    def free_nodes(self) -> Iterator[None]:
         """Let jobs run."""
         slurm(self.box, "scancel", self._blocker)
         try:

@@ -1,4 +1,4 @@
-"""Run a whole process, and take its time and peak memory."""
+"""Run a process, and measure its time and peak memory."""
 
 import os
 import shlex
@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 _NOT_INHERITED = ("SLURM", "SBATCH_", "SQUEUE_", "PYTHON", "SSH_")
 
-# A child's peak memory starts at its parent's, and the relay's threads share our clock. So a small process measures.
+# A small separate process measures: a child inherits its parent's peak memory, and the relay's threads would delay us.
 _STOPWATCH = """
 import os, sys, time
 began = time.perf_counter()
@@ -30,7 +30,7 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
-class Done:
+class Measurement:
     seconds: float
     peak_bytes: int
     stdout: str
@@ -42,11 +42,11 @@ class Command:
     cwd: Path = ROOT
     env: Mapping[str, str] = field(default_factory=dict)
 
-    def run(self, patience: int = 300) -> Done:
+    def run(self, timeout: int = 300) -> Measurement:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         with tempfile.TemporaryDirectory() as folder:
             reading, out, err = (Path(folder, name) for name in ("reading", "out", "err"))
-            # Files, since reading a pipe would take the interpreter from the relay.
+            # Use files, because reading from a pipe would slow down the relay's threads.
             with out.open("w") as stdout, err.open("w") as stderr:
                 process = subprocess.Popen(
                     [sys.executable, "-I", "-S", "-c", _STOPWATCH, reading, *self.argv],
@@ -58,21 +58,21 @@ class Command:
                     start_new_session=True,
                 )
             try:
-                status = process.wait(patience)
+                status = process.wait(timeout)
             except subprocess.TimeoutExpired:
-                raise Failure(f"no end after {patience} s: {shlex.join(map(str, self.argv))}") from None
+                raise Failure(f"timed out after {timeout} s: {shlex.join(map(str, self.argv))}") from None
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
                     process.wait()
             if status:
-                said = err.read_text(errors="replace").strip() or out.read_text(errors="replace").strip()
-                raise Failure(f"exit {status}: {said[-2000:]}")
+                output = err.read_text(errors="replace").strip() or out.read_text(errors="replace").strip()
+                raise Failure(f"exit {status}: {output[-2000:]}")
             seconds, peak_kib = reading.read_text().split()
-            return Done(float(seconds), int(peak_kib) * 1024, out.read_text(errors="replace"))
+            return Measurement(float(seconds), int(peak_kib) * 1024, out.read_text(errors="replace"))
 
 
 def slurmrun(*arguments: str | Path, home: Path, cwd: Path = ROOT, env: Mapping[str, str] | None = None) -> Command:
-    """That of this checkout, whichever is installed."""
+    """Return a command that runs the slurmrun of this checkout, even if another is installed."""
     own = {"PYTHONPATH": str(ROOT), "SLURMRUN_HOME": str(home)}
     return Command([sys.executable, "-m", "slurmrun", *arguments], cwd, {**own, **(env or {})})

@@ -65,14 +65,14 @@ def write_models(base: Path, export: Path) -> list[tuple[int, int]]:
     from slurmrun_weights import open_model
 
     offsets, _ = (write_empty_model(folder, tensor_shapes()) for folder in (base, export))
-    model, chance, sample = open_model(base), numpy.random.default_rng(0), []
+    model, rng, sample = open_model(base), numpy.random.default_rng(0), []
     sampling = choose_sampling(model)
     with (base / "model.safetensors").open("r+b") as old, (export / "model.safetensors").open("r+b") as new:
         for name, tensor in model.items():
             sampled = sampling.spans(name, tensor)
             for span in sampled + GLANCE.spans(name, tensor):
                 offset, count = offsets[name] + span.start * tensor.width * BYTES_PER_VALUE, len(span) * tensor.width
-                weights, update = chance.standard_normal((2, count), "float32") * 0.02
+                weights, update = rng.standard_normal((2, count), "float32") * 0.02
                 for file, values in ((old, weights), (new, weights + update * 0.05)):
                     os.pwrite(file.fileno(), (values.view("<u4") >> 16).astype("<u2").tobytes(), offset)
                 if span in sampled:

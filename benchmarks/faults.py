@@ -9,7 +9,7 @@ from collections import Counter
 
 import click
 
-from benchmarks.cluster import support
+from benchmarks.helpers import support
 from slurmrun.sandbox import packages
 
 
@@ -17,7 +17,7 @@ from slurmrun.sandbox import packages
 @click.option("--runs", default=150, show_default=True, type=click.IntRange(1))
 @click.option("--first-seed", default=0, show_default=True, help="The seeds follow in order. Odd ones use two nodes.")
 @click.option("--nfs", is_flag=True, help="Give each node a view of the workdir that caches as NFS does.")
-@click.option("--lanes", default=4, show_default=True, type=click.IntRange(1), help="How many runs go on at once.")
+@click.option("--lanes", default=4, show_default=True, type=click.IntRange(1), help="Runs at the same time.")
 def main(runs: int, first_seed: int, nfs: bool, lanes: int) -> None:
     """Needs root and the extra `test`. A failure prints its seed and timeline, and makes the exit status 1."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sandbox is taken down

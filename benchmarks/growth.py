@@ -1,4 +1,4 @@
-"""The rows in which slurmrun on a large input is held against itself on a small one. Both are on the login node."""
+"""The rows that compare slurmrun on a large input with slurmrun on a small one. Both run on the login node."""
 
 import json
 import os
@@ -8,45 +8,45 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.cluster import Link
-from benchmarks.command import Done
-from benchmarks.race import Entrant, Laps, expect, race
-from benchmarks.speed import MANY, Field
+from benchmarks.command import Measurement
+from benchmarks.speed import MANY, Setup
 from benchmarks.table import FLOOR, OURS, Row, size, timed_row
+from benchmarks.timing import Candidate, Timings, compare, expect
 from benchmarks.tools import Floor, Slurmrun
 
 OLD_RUNS = 10_000
 RECENT_RUNS, LISTED_RUNS = 100, 20
 SHORT_QUEUE, LONG_QUEUE = 10_000, 100_000
 
-# Slurm would take minutes to queue so many. This repeats what the real squeue says, with a new id on each line.
+# Slurm would take minutes to queue so many. This repeats the real squeue's output, with a new id on each line.
 _REPEAT = """
 { sub(/^[0-9]+/, ""); rest[NR] = $0 }
 END { for (job = 1; job <= jobs; job++) print job rest[job % NR + 1] }
 """
 
 
-def old_runs(field: Field) -> Iterator[Row]:
-    def entrant(count: int) -> Entrant:
-        tool = Slurmrun(field.cluster, Link.LOCAL, field.project)
-        with field.cluster.vacant():
+def old_runs(setup: Setup) -> Iterator[Row]:
+    def candidate(count: int) -> Candidate:
+        tool = Slurmrun(setup.cluster, Link.LOCAL, setup.project)
+        with setup.cluster.free_nodes():
             launched = tool.command("launch", "--json", "--wait", "--recipe", tool.recipe, "--set=command=echo done")
             _repeat_run(Path(json.loads(launched.run().stdout)["dir"]), count)
         everything = json.loads(tool.command("status", "--all", "--json").run().stdout)
         expect(sum(run["state"] == "succeeded" for run in everything), count, "old runs")
 
-        def lap(_: Laps) -> Done:
+        def run_once(_: Timings) -> Measurement:
             done = tool.status().run()
             expect(done.stdout.count("succeeded"), LISTED_RUNS, "runs were listed")
             return done
 
-        return Entrant(lap)
+        return Candidate(run_once)
 
-    results = race({FLOOR: entrant(MANY), OURS: entrant(OLD_RUNS)}, field.rounds)
+    results = compare({FLOOR: candidate(MANY), OURS: candidate(OLD_RUNS)}, setup.rounds)
     yield timed_row(f"`status` with {OLD_RUNS:,} old runs", f"with {MANY}", results, 1.5)
 
 
 def _repeat_run(run: Path, count: int) -> None:
-    """Leave the workdir as `count` such runs would have."""
+    """Copy a run, so that the workdir has `count` of them."""
     names = [f"{run.name}-{number}" for number in range(1, count)]
     for name in names:
         shutil.copytree(run, run.with_name(name), symlinks=True, copy_function=os.link)
@@ -54,27 +54,27 @@ def _repeat_run(run: Path, count: int) -> None:
         (run.parent.parent / "recent" / name).touch()
 
 
-def queue(field: Field) -> Iterator[Row]:
-    def entrant(count: int) -> Entrant:
-        tool = Slurmrun(field.cluster, Link.LOCAL, field.project)
-        squeue, real = tool.folder / "squeue", shlex.quote(str(field.cluster.box.bin / "squeue"))
+def queue(setup: Setup) -> Iterator[Row]:
+    def candidate(count: int) -> Candidate:
+        tool = Slurmrun(setup.cluster, Link.LOCAL, setup.project)
+        squeue, real = tool.folder / "squeue", shlex.quote(str(setup.cluster.box.bin / "squeue"))
         squeue.write_text(f'#!/bin/sh\n{real} "$@" | awk -v jobs={count} {shlex.quote(_REPEAT)}\n')
         squeue.chmod(0o755)
         tool.env["PATH"] = f"{tool.folder}:{tool.env['PATH']}"
 
-        def lap(laps: Laps) -> Done:
+        def run_once(timings: Timings) -> Measurement:
             done = tool.command("queue", "--json").run()
             expect(len({job["job_id"] for job in json.loads(done.stdout)}), count, "jobs were listed")
             peaks[count] = max(peaks.get(count, 0), done.peak_bytes)
-            laps.note = size(peaks[count])
+            timings.note = size(peaks[count])
             return done
 
-        return Entrant(lap)
+        return Candidate(run_once)
 
     peaks: dict[int, int] = {}
-    Floor(field.cluster, Link.LOCAL, field.project).queue_up(MANY)
-    results = race({FLOOR: entrant(SHORT_QUEUE), OURS: entrant(LONG_QUEUE)}, field.rounds)
-    field.cluster.cancel_jobs()
+    Floor(setup.cluster, Link.LOCAL, setup.project).queue_jobs(MANY)
+    results = compare({FLOOR: candidate(SHORT_QUEUE), OURS: candidate(LONG_QUEUE)}, setup.rounds)
+    setup.cluster.cancel_jobs()
     row = timed_row(f"`queue --json` on {LONG_QUEUE:,} jobs' output", f"on {SHORT_QUEUE:,}", results, 12)
     row.require("under 400 MB", LONG_QUEUE in peaks and peaks[LONG_QUEUE] < 400e6)
     yield row

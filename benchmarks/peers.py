@@ -1,10 +1,11 @@
-"""The other launchers: each in a virtual environment of its own, and used the quickest way that works."""
+"""The other launchers. Each has its own virtual environment, and is used in the fastest way that works."""
 
 import json
 import re
 import shlex
 import shutil
 import sys
+from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar
 
@@ -34,10 +35,10 @@ class Peer(Tool):
 
     @classmethod
     def problem(cls) -> str | None:
-        """Why it is not installed."""
+        """Return the reason why it is not installed, or None."""
         outcome = VENVS / cls.name / "outcome"
-        said = outcome.read_text() if outcome.exists() else "it is not installed"
-        return None if said == " ".join(cls.requirements) else said
+        text = outcome.read_text() if outcome.exists() else "it is not installed"
+        return None if text == " ".join(cls.requirements) else text
 
     @classmethod
     def install(cls) -> None:
@@ -46,7 +47,7 @@ class Peer(Tool):
         try:
             Command([sys.executable, "-m", "venv", "--clear", venv]).run()
             pip = [str(venv / "bin/python"), "-m", "pip", "install", "--disable-pip-version-check"]
-            Command([*pip, *cls.requirements]).run(patience=1800)
+            Command([*pip, *cls.requirements]).run(timeout=1800)
             (venv / "outcome").write_text(" ".join(cls.requirements))
         except Failure as error:
             (venv / "outcome").write_text(f"it does not install: {error}")
@@ -56,7 +57,7 @@ class Peer(Tool):
             raise Failure(problem)
         super().__init__(cluster, link, project)
         self.bin = VENVS / self.name / "bin"
-        # They take no configuration file but the home folder's, which ssh does not look for by HOME.
+        # The peers read only ~/.ssh/config. ssh ignores HOME when it looks for that file, so it gets a wrapper.
         config = self.folder / ".ssh/config"
         config.parent.mkdir()
         config.write_text(
@@ -73,10 +74,11 @@ class Peer(Tool):
         return Command([self.bin / program, *arguments], self.code, self.env)
 
 
-class Submitit(Peer):
-    name = "submitit"
-    requirements = ("submitit==1.5.4",)
-    links = (Link.LOCAL,)
+class LibraryPeer(Peer):
+    """A peer that has no command line for this work, so a program in drivers/ calls it."""
+
+    @abstractmethod
+    def _driver(self, action: str, jobs: int = 1) -> Command: ...
 
     def render(self) -> Command:
         return self._driver("render")
@@ -87,28 +89,25 @@ class Submitit(Peer):
     def status(self) -> Command:
         return self._driver("status")
 
+
+class Submitit(LibraryPeer):
+    name = "submitit"
+    requirements = ("submitit==1.5.4",)
+    links = (Link.LOCAL,)
+
     def _driver(self, action: str, jobs: int = 1) -> Command:
         return self.command("python", _DRIVERS / "with_submitit.py", action, self.workdir, str(jobs), *_JOB)
 
 
-class NemoRun(Peer):
+class NemoRun(LibraryPeer):
     name = "NeMo-Run"
     # It does not import with the newest leptonai.
     requirements = ("nemo-run==0.11.1", "leptonai==0.27.3")
     # Its paramiko cannot use a control master.
     links = (Link.NEW, Link.LOCAL)
 
-    def render(self) -> Command:
-        return self._driver("render", host="")
-
-    def launch(self, jobs: int) -> Command:
-        return self._driver("launch", jobs)
-
-    def status(self) -> Command:
-        return self._driver("status")
-
-    def _driver(self, action: str, jobs: int = 1, host: str = HOST) -> Command:
-        where = ("" if self.link is Link.LOCAL else host, self.workdir)
+    def _driver(self, action: str, jobs: int = 1) -> Command:
+        where = ("" if self.link is Link.LOCAL or action == "render" else HOST, self.workdir)
         return self.command("python", _DRIVERS / "with_nemo_run.py", action, *where, str(jobs), *_JOB)
 
 
@@ -123,11 +122,11 @@ class TorchX(Peer):
     def launch(self, jobs: int) -> Command:
         return self._run() if jobs == 1 else self.command("python", _DRIVERS / "with_torchx.py", str(jobs), *_JOB)
 
-    def queue_up(self, jobs: int) -> None:
+    def queue_jobs(self, jobs: int) -> None:
         self._ids = {handle.rpartition("/")[2] for handle in self.launch(jobs).run().stdout.split()}
 
     def status(self) -> Command:
-        """`torchx status` takes one job, and this lists all of the account's."""
+        """`torchx status` takes only one job, so this lists all jobs of the account."""
         return self.command("torchx", "list", "--scheduler=slurm")
 
     def count_pending(self, status: str) -> int:

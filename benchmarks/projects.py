@@ -13,7 +13,7 @@ _FOLDERS = 20
 
 
 class Project:
-    """Its job makes the file `started`, and runs until `stop` exists. Both lie outside the code."""
+    """Its job makes the file `started`, and runs until `stop` exists. Both files are outside the code."""
 
     def __init__(self, folder: Path, contents: Iterable[bytes], suffix: str) -> None:
         self.code, self.started, self.stop = folder / "code", folder / "started", folder / "stop"
@@ -50,14 +50,14 @@ class Project:
 
 def small(folder: Path) -> Project:
     """200 files and 0.8 MB of text, which compresses about as source code does."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     words = [*keyword.kwlist, *(f"{a}_{b}" for a in keyword.kwlist[3:12] for b in keyword.kwlist[12:30])]
-    lines = ("    " + " ".join(chance.choices(words, k=5)) + "\n" for _ in range(199 * 100))
+    lines = ("    " + " ".join(rng.choices(words, k=5)) + "\n" for _ in range(199 * 100))
     text = "".join(lines).encode()
     return Project(folder, (text[start : start + 4020] for start in range(0, 199 * 4020, 4020)), ".py")
 
 
 def large(folder: Path) -> Project:
     """5,000 files and 200 MB, which do not compress."""
-    chance = random.Random(0)
-    return Project(folder, (chance.randbytes(40_000) for _ in range(4999)), ".bin")
+    rng = random.Random(0)
+    return Project(folder, (rng.randbytes(40_000) for _ in range(4999)), ".bin")

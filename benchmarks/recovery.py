@@ -1,4 +1,4 @@
-"""Time a restart beside `scontrol requeue`, time a hang's detection, and weigh the supervisor. About four minutes."""
+"""Measure a restart, `scontrol requeue`, the detection of a hang, and the supervisor's cost. It takes four minutes."""
 
 import os
 import statistics
@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.rig import sandbox, slurm, until
+from benchmarks.helpers import sandbox, slurm, until
 from slurmrun import Client, Job, Run
 from slurmrun.sandbox import Sandbox, Settings
 
-SLURMS_OWN_CRED_EXPIRE = 120
+SLURM_DEFAULT_CRED_EXPIRE = 120
 CRASHES = 7
 HANG_AFTER = 20
-WATCHED = 60
+WATCH_SECONDS = 60
 
 
 def launch(client: Client, command: str, **keys: Any) -> Run:
@@ -26,7 +26,7 @@ def _settings(keys: dict[str, Any]) -> list[str]:
     return [f"restart.{key}={value}" for key, value in keys.items()]
 
 
-def stamps(run: Run, name: str) -> list[float]:
+def timestamps(run: Run, name: str) -> list[float]:
     path = Path(run.output, name)
     return list(map(float, path.read_text().split())) if path.exists() else []
 
@@ -37,19 +37,21 @@ def crash_to_running(client: Client) -> list[float]:
         "echo $SLURMRUN_ATTEMPT > saved; date +%s.%N >> crashed; kill -9 $BASHPID"
     )
     [run] = client.wait(launch(client, command, when="[crash]", progress="saved", max_attempts=CRASHES + 1))
-    return [start - crash for crash, start in zip(stamps(run, "crashed"), stamps(run, "started")[1:], strict=False)]
+    return [
+        start - crash for crash, start in zip(timestamps(run, "crashed"), timestamps(run, "started")[1:], strict=False)
+    ]
 
 
-def hang_to_alarm(client: Client) -> float:
+def hang_to_detection(client: Client) -> float:
     command = "sleep 3; echo up; date +%s.%N > last.$SLURMRUN_NODE_RANK; sleep 600"
     run = launch(client, command, when="[hang]", hang_after=f"{HANG_AFTER}s", max=0)
     log = Path(run.dir, "logs/attempt-0/slurmrun.log")
     until(lambda: log.exists() and "no sign of life" in log.read_text())
-    return time.time() - max(stamps(run, "last.0") + stamps(run, "last.1"))
+    return time.time() - max(timestamps(run, "last.0") + timestamps(run, "last.1"))
 
 
 def cpu_seconds(pids: list[int]) -> float:
-    """Of these processes, and of the children that they have waited for."""
+    """Return the CPU time of these processes, and of the children that they have waited for."""
     ticks = sum(
         int(n) for pid in pids for n in Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:15]
     )
@@ -57,7 +59,7 @@ def cpu_seconds(pids: list[int]) -> float:
 
 
 def slurm_calls(box: Sandbox) -> int:
-    """The controller's own count of what a supervisor could ask of it."""
+    """Return the controller's count of the kinds of request that a supervisor could send."""
     kinds = (
         "REQUEST_JOB_INFO",
         "REQUEST_JOB_USER_INFO",
@@ -79,25 +81,28 @@ def supervisor_cost(box: Sandbox, client: Client, hang_after: str) -> tuple[floa
         pid for pid, path in lines.items() if path.exists() and f"job{int(run.job_id or 0):05}/" in path.read_text()
     ]
     cpu, calls = cpu_seconds(batch), slurm_calls(box)
-    time.sleep(WATCHED)
-    cost = (cpu_seconds(batch) - cpu) / WATCHED, slurm_calls(box) - calls
+    time.sleep(WATCH_SECONDS)
+    cost = (cpu_seconds(batch) - cpu) / WATCH_SECONDS, slurm_calls(box) - calls
     client.cancel(run)
     return cost
 
 
 def measure() -> None:
-    with sandbox(Settings(cred_expire=SLURMS_OWN_CRED_EXPIRE)) as box, Client(box.profile) as client:
+    with sandbox(Settings(cred_expire=SLURM_DEFAULT_CRED_EXPIRE)) as box, Client(box.profile) as client:
         plain = launch(
             client, "[ $SLURMRUN_NODE_RANK = 1 ] && date +%s.%N >> started; [ $SLURMRUN_ATTEMPT = 1 ] || sleep 600"
         )
-        until(lambda: stamps(plain, "started"))
+        until(lambda: timestamps(plain, "started"))
         requeued = time.time()
         slurm(box, "scontrol", "requeue", str(plain.job_id))
         gaps = crash_to_running(client)
         print(f"crash to running again: median {statistics.median(gaps):.2f} s, worst {max(gaps):.2f} s of {len(gaps)}")
-        print(f"hang_after {HANG_AFTER} s: the alarm came after {hang_to_alarm(client):.1f} s")
+        print(f"hang_after {HANG_AFTER} s: detected after {hang_to_detection(client):.1f} s")
         client.wait(plain)
-        print(f"scontrol requeue to running again: {stamps(plain, 'started')[1] - requeued:.0f} s")
+        print(f"scontrol requeue to running again: {timestamps(plain, 'started')[1] - requeued:.0f} s")
         for hang_after in ("30m", f"{HANG_AFTER}s"):
             share, calls = supervisor_cost(box, client, hang_after)
-            print(f"supervisor with hang_after {hang_after}: {share:.2%} of a core, {calls} Slurm calls in {WATCHED} s")
+            print(
+                f"supervisor with hang_after {hang_after}: {share:.2%} of a core, "
+                f"{calls} Slurm calls in {WATCH_SECONDS} s"
+            )

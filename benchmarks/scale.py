@@ -1,4 +1,4 @@
-"""What the supervisor asks of Slurm, and how soon its ranks run, beside a bare srun on as many nodes."""
+"""The supervisor's Slurm calls and start-up time, compared with a plain srun on the same number of nodes."""
 
 import os
 import re
@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
-from benchmarks.rig import sandbox, slurm, until
+from benchmarks.helpers import sandbox, slurm, until
 from slurmrun import Job, render
 from slurmrun.sandbox import Sandbox, Settings
 
 SIZES = (2, 16, 64)
 STARTS = 3
-WATCHED = 35  # longer than a turn of the watchdog
+WATCH_SECONDS = 35  # longer than the watchdog's interval
 _COMMANDS = ("srun", "scontrol", "squeue", "sinfo", "sbatch", "scancel", "sacct")
-# Our own question, and the daemons' talk that no job causes.
+# Our own sdiag request, and the messages between daemons that no job causes.
 _BACKGROUND = ("REQUEST_STATS_INFO", "REQUEST_PING", "MESSAGE_NODE_REGISTRATION_STATUS")
 
 
@@ -56,7 +56,7 @@ class Cluster:
         return f"#!/bin/bash\n#SBATCH {options}\nsrun bash -c {shlex.quote(self.command)}\n"
 
     def supervised_script(self) -> str:
-        """On Ascend, whose devices cost the most to find."""
+        """The job is for Ascend, whose device detection is the slowest."""
         settings = ["code=!unset", f"command={self.command}", "restart.when=[crash,hang,node,preempt]"]
         job = Job(argv=["true"], accelerator="ascend", nodes=self.nodes, devices=8, set=settings)
         return render(job, cluster=self.box.profile)
@@ -67,7 +67,7 @@ class Cluster:
         return Calls(len(self.counted.read_text().split()), rpcs)
 
     def start(self, script: str) -> tuple[str, float]:
-        """The job, and the seconds from its script's first line until the last rank runs."""
+        """Return the job's id, and the seconds from its script's first line until the last rank runs."""
         path, began = self.folder / "job.sbatch", self.folder / "began"
         began.unlink(missing_ok=True)
         # Only once: the nodes run the script too.
@@ -87,14 +87,14 @@ class Cluster:
         self.await_ranks(job, 1)
 
     def finish(self, job: str, attempt: int = 0) -> None:
-        """Not scancel: with many nodes on few cores, Slurm takes some for unkillable and drains them."""
+        """Avoid scancel: with many nodes on few cores, Slurm considers some steps unkillable and drains nodes."""
         for mark in self.marks.glob(f"{job}.{attempt}.*"):
             os.kill(int(mark.read_text()), signal.SIGTERM)
         until(lambda: not slurm(self.box, "squeue", "--noheader"))
 
 
 def _starts(cluster: Cluster, script: str) -> tuple[str, Calls, float]:
-    """The last job, which still runs, its calls, and the median time."""
+    """Return the last job (which is still running), its calls, and the median time."""
     job, times = "", []
     for _ in range(STARTS):
         if job:
@@ -107,14 +107,14 @@ def _starts(cluster: Cluster, script: str) -> tuple[str, Calls, float]:
 
 def _row(nodes: int) -> list[object]:
     names = tuple(f"n{index + 1}" for index in range(nodes))
-    # Slurm's own defaults, where the sandbox's are too short for a busy machine.
+    # Slurm's own defaults, because the sandbox's are too short for a busy machine.
     with sandbox(Settings(names, {"KillWait": 30, "SlurmdTimeout": 300}, cred_expire=120)) as box:
         cluster = Cluster(box, nodes)
         job, bare_calls, bare_time = _starts(cluster, cluster.bare_script())
         cluster.finish(job)
         job, calls, seconds = _starts(cluster, cluster.supervised_script())
         started = cluster.calls()
-        time.sleep(WATCHED)
+        time.sleep(WATCH_SECONDS)
         watched = cluster.calls()
         cluster.crash(job)
         restart = cluster.calls() - watched
@@ -124,7 +124,7 @@ def _row(nodes: int) -> list[object]:
 
 
 def measure() -> None:
-    calls = ["Bare `srun`", "Start-up", f"{WATCHED} s while all is well", "A crash restart"]
+    calls = ["Bare `srun`", "Start-up", f"{WATCH_SECONDS} s of normal running", "A crash restart"]
     headers = ["Nodes", *calls, "Bare `srun`, time", "Start-up, time", "Ratio"]
     print("Calls are the script's Slurm commands / all requests to the controller.\n")
     print(tabulate([_row(nodes) for nodes in SIZES], headers, tablefmt="github"))

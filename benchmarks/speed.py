@@ -6,20 +6,20 @@ from functools import cache, cached_property, partial
 
 from benchmarks import projects
 from benchmarks.cluster import Cluster, Link, disk_use
-from benchmarks.command import Done, Failure, slurmrun
+from benchmarks.command import Failure, Measurement, slurmrun
+from benchmarks.helpers import until
 from benchmarks.projects import Project
-from benchmarks.race import Entrant, Laps, expect, race
-from benchmarks.rig import until
 from benchmarks.table import FLOOR, OURS, Row, size, timed_row
+from benchmarks.timing import Candidate, Timings, compare, expect
 from benchmarks.tools import Floor, Slurmrun, Tool
 
 MANY = 50
-# A render is so short that it takes more rounds to steady its median.
-RENDERS_A_ROUND = 4
+# A render is so short that it needs more rounds for a stable median.
+RENDERS_PER_ROUND = 4
 
 
 @dataclass
-class Field:
+class Setup:
     cluster: Cluster
     peers: Sequence[type[Tool]]
     rounds: int
@@ -29,44 +29,46 @@ class Field:
         return projects.small(self.cluster.new_folder("small"))
 
     def tools(self, link: Link | None = None, floor: bool = True) -> list[type[Tool]]:
-        able = [peer for peer in self.peers if link is None or link in peer.links]
-        return [Floor, Slurmrun, *able] if floor else [Slurmrun, *able]
+        usable = [peer for peer in self.peers if link is None or link in peer.links]
+        return [Floor, Slurmrun, *usable] if floor else [Slurmrun, *usable]
 
-    def enter(self, kind: type[Tool], link: Link, lap: Callable[[Tool, Laps], Done], queued: int = 0) -> Entrant:
-        """With `queued` jobs of its own waiting."""
+    def candidate(
+        self, kind: type[Tool], link: Link, run_once: Callable[[Tool, Timings], Measurement], queued: int = 0
+    ) -> Candidate:
+        """Set up a tool, and give it `queued` pending jobs."""
 
         @cache
         def tool() -> Tool:
             made = kind(self.cluster, link, self.project)
             if queued:
                 before = len(self.cluster.jobs())
-                made.queue_up(queued)
+                made.queue_jobs(queued)
                 expect(len(self.cluster.jobs()) - before, queued, "jobs were queued")
             return made
 
-        laps = Laps()
-        laps.attempt(tool)
-        return Entrant(lambda laps: lap(tool(), laps), kind in self.peers, laps)
+        timings = Timings()
+        timings.attempt(tool)
+        return Candidate(lambda timings: run_once(tool(), timings), kind in self.peers, timings)
 
 
-def render(field: Field) -> Iterator[Row]:
-    def lap(tool: Tool, _: Laps) -> Done:
+def render(setup: Setup) -> Iterator[Row]:
+    def run_once(tool: Tool, _: Timings) -> Measurement:
         done = tool.render().run()
         if tool.name != FLOOR and "#SBATCH" not in tool.script(done.stdout):
             raise Failure("it made no batch script")
         return done
 
-    home, rounds = field.cluster.new_folder("check"), field.rounds * RENDERS_A_ROUND
+    home, rounds = setup.cluster.new_folder("check"), setup.rounds * RENDERS_PER_ROUND
     check = slurmrun("check", "--offline", "--recipe", "qwen3-8b", home=home, cwd=home)
-    entrants = {kind.name: field.enter(kind, kind.links[0], lap) for kind in field.tools()}
-    results = race(entrants | {"check": Entrant(lambda _: check.run())}, rounds)
+    candidates = {kind.name: setup.candidate(kind, kind.links[0], run_once) for kind in setup.tools()}
+    results = compare(candidates | {"check": Candidate(lambda _: check.run())}, rounds)
     checking = results.pop("check")
     yield timed_row("`render`", "importing click and jinja2", results, 1.5)
     yield timed_row("`check --offline`", "`render`", {FLOOR: results[OURS], OURS: checking})
 
 
-def _launch(tool: Tool, jobs: int) -> tuple[Done, int]:
-    """The launch, and the bytes that it sent."""
+def _launch(tool: Tool, jobs: int) -> tuple[Measurement, int]:
+    """Return the launch's measurement, and the number of bytes that it sent."""
     relay = tool.cluster.relay
     tool.prepare_link()
     sent, connections = relay.bytes_up, relay.connections
@@ -81,7 +83,7 @@ def _check_link(tool: Tool, connections: int) -> None:
         raise Failure(f"it made {connections} connections, in a row for: {tool.link.value}")
 
 
-def _first_launch(tool: Tool, laps: Laps, jobs: int = 1) -> Done:
+def _first_launch(tool: Tool, timings: Timings, jobs: int = 1) -> Measurement:
     tool.forget_code()
     try:
         done, sent = _launch(tool, jobs)
@@ -90,31 +92,33 @@ def _first_launch(tool: Tool, laps: Laps, jobs: int = 1) -> Done:
     if tool.link is not Link.LOCAL:
         if not any(tool.workdir.rglob("module_198.py")):
             raise Failure("the code was not unpacked on the cluster")
-        laps.note = f"{size(sent)} sent"
+        timings.note = f"{size(sent)} sent"
     return done
 
 
-def launch(field: Field) -> Iterator[Row]:
+def launch(setup: Setup) -> Iterator[Row]:
     for link, limit in ((Link.LOCAL, None), (Link.NEW, 1.5), (Link.OPEN, 2)):
-        results = race({kind.name: field.enter(kind, link, _first_launch) for kind in field.tools(link)}, field.rounds)
+        results = compare(
+            {kind.name: setup.candidate(kind, link, _first_launch) for kind in setup.tools(link)}, setup.rounds
+        )
         floor = "`sbatch`" if link is Link.LOCAL else r"`tar \| ssh sbatch`"
         yield timed_row(f"`launch` with preflight, {link.value}", floor, results, limit)
 
 
-def relaunch(field: Field) -> Iterator[Row]:
-    """Once, since bytes do not stray as times do."""
-    project = projects.large(field.cluster.new_folder("large"))
+def relaunch(setup: Setup) -> Iterator[Row]:
+    """One round is enough, because byte counts do not vary as times do."""
+    project = projects.large(setup.cluster.new_folder("large"))
     rows = [Row("`launch` again, 1 of 5,000 files (200 MB) changed: sent", {})]
     rows += [Row(f"the same: more on the cluster's disk {when}", {}) for when in _MOMENTS]
-    for kind in field.tools(Link.NEW, floor=False):
-        laps = Laps()
-        figures = laps.attempt(partial(_relaunch, kind, field.cluster, project, laps))
-        field.cluster.cancel_jobs()
+    for kind in setup.tools(Link.NEW, floor=False):
+        timings = Timings()
+        figures = timings.attempt(partial(_relaunch, kind, setup.cluster, project, timings))
+        setup.cluster.cancel_jobs()
         for index, row in enumerate(rows):
             if figures:
-                row.cells[kind.name] = size(figures[index]) + (f" in {laps.seconds:.1f} s" if index == 0 else "")
+                row.cells[kind.name] = size(figures[index]) + (f" in {timings.seconds:.1f} s" if index == 0 else "")
             else:
-                row.errors[kind.name] = str(laps.error)
+                row.errors[kind.name] = str(timings.error)
             if kind is Slurmrun:
                 limit = 5 if index else 1
                 row.require(f"under {limit} MB", figures is not None and figures[index] < limit * 1e6)
@@ -124,7 +128,7 @@ def relaunch(field: Field) -> Iterator[Row]:
 _MOMENTS = ("while queued", "while the job runs", "after its end")
 
 
-def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, laps: Laps) -> list[int]:
+def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, timings: Timings) -> list[int]:
     tool = kind(cluster, Link.NEW, project)
     _launch(tool, 1)
     cluster.cancel_jobs()
@@ -133,9 +137,9 @@ def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, laps: Laps) 
     project.stop.unlink(missing_ok=True)
     before = disk_use(tool.workdir)
     done, sent = _launch(tool, 1)
-    laps.runs.append(done)
+    timings.runs.append(done)
     uses = [disk_use(tool.workdir)]
-    with cluster.vacant():
+    with cluster.free_nodes():
         until(lambda: project.started.exists() or not cluster.jobs())
         if not project.started.exists():
             raise Failure("its job ended without running the code")
@@ -150,17 +154,17 @@ def _relaunch(kind: type[Tool], cluster: Cluster, project: Project, laps: Laps) 
     return [sent, *(use - before for use in uses)]
 
 
-def sweep(field: Field) -> Iterator[Row]:
+def sweep(setup: Setup) -> Iterator[Row]:
     many = partial(_first_launch, jobs=MANY)
-    entrants = {kind.name: field.enter(kind, Link.NEW, many) for kind in field.tools(Link.NEW, floor=False)}
-    results = race({FLOOR: field.enter(Slurmrun, Link.NEW, _first_launch)} | entrants, field.rounds)
+    candidates = {kind.name: setup.candidate(kind, Link.NEW, many) for kind in setup.tools(Link.NEW, floor=False)}
+    results = compare({FLOOR: setup.candidate(Slurmrun, Link.NEW, _first_launch)} | candidates, setup.rounds)
     yield timed_row(f"a sweep of {MANY}, {Link.NEW.value}", "one `launch`", results, 2)
 
 
-def status(field: Field) -> Iterator[Row]:
+def status(setup: Setup) -> Iterator[Row]:
     calls: dict[str, int] = {}
 
-    def lap(tool: Tool, laps: Laps) -> Done:
+    def run_once(tool: Tool, timings: Timings) -> Measurement:
         tool.prepare_link()
         cluster.take_calls()
         connections = cluster.relay.connections
@@ -168,18 +172,18 @@ def status(field: Field) -> Iterator[Row]:
         made = cluster.take_calls()
         _check_link(tool, cluster.relay.connections - connections)
         expect(tool.count_pending(done.stdout), MANY, "jobs were shown as pending")
-        laps.note = ", ".join(f"{count} `{name}`" for name, count in made.items())
+        timings.note = ", ".join(f"{count} `{name}`" for name, count in made.items())
         calls[tool.name] = max(calls.get(tool.name, 0), made["squeue"])
         return done
 
-    cluster = field.cluster
+    cluster = setup.cluster
     # The login node comes first, since TorchX lists every job that there has ever been.
     for link, limit in ((Link.LOCAL, None), (Link.NEW, 1.5), (Link.OPEN, None)):
         calls.clear()
-        entrants = {kind.name: field.enter(kind, link, lap, MANY) for kind in field.tools(link)}
+        candidates = {kind.name: setup.candidate(kind, link, run_once, MANY) for kind in setup.tools(link)}
         cluster.settle()
         floor = "`squeue`" if link is Link.LOCAL else "`ssh squeue`"
-        row = timed_row(f"`status` of {MANY} runs, {link.value}", floor, race(entrants, field.rounds), limit)
+        row = timed_row(f"`status` of {MANY} runs, {link.value}", floor, compare(candidates, setup.rounds), limit)
         if limit:
             row.require("one `squeue`", calls.get(OURS) == 1)
         cluster.cancel_jobs()

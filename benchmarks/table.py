@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
-from benchmarks.race import Laps
+from benchmarks.timing import Timings
 from benchmarks.tools import Floor, Slurmrun
 
 FLOOR, OURS = Floor.name, Slurmrun.name
@@ -24,21 +24,21 @@ class Row:
         self.met = met and self.met is not False
 
 
-def timed_row(work: str, floor: str, results: Mapping[str, Laps], limit: float | None = None) -> Row:
-    """`limit` is the most that slurmrun may take, in times the floor."""
+def timed_row(work: str, floor: str, results: Mapping[str, Timings], limit: float | None = None) -> Row:
+    """`limit` is the target for slurmrun's time divided by the floor's time."""
     base, ours = results[FLOOR], results[OURS]
-    row = Row(work, {}, errors={name: laps.error for name, laps in results.items() if laps.error})
-    rounds = max(len(laps.counted) for laps in results.values())
-    for name, laps in results.items():
-        if laps.error:
+    row = Row(work, {}, errors={name: timings.error for name, timings in results.items() if timings.error})
+    rounds = max(len(timings.counted) for timings in results.values())
+    for name, timings in results.items():
+        if timings.error:
             continue
-        cell = f"{laps.seconds * 1000:,.0f} ms"
+        cell = f"{timings.seconds * 1000:,.0f} ms"
         if name == FLOOR:
             cell = f"{floor}: {cell}"
         elif not base.error:
-            cell += f", **{laps.seconds / base.seconds:.2f} x**"
-        few = f"{len(laps.counted)} of {rounds} rounds" if len(laps.counted) < rounds else ""
-        notes = "; ".join(filter(None, [laps.note, few]))
+            cell += f", **{timings.seconds / base.seconds:.2f} x**"
+        few = f"{len(timings.counted)} of {rounds} rounds" if len(timings.counted) < rounds else ""
+        notes = "; ".join(filter(None, [timings.note, few]))
         row.cells[name] = f"{cell} ({notes})" if notes else cell
     if limit:
         row.require(f"{limit:g} x", not (base.error or ours.error) and ours.seconds <= limit * base.seconds)

@@ -1,4 +1,4 @@
-"""What the rows ask of a launcher, and how the floor and slurmrun do it."""
+"""The operations that are measured, and their commands for the floor and for slurmrun."""
 
 import json
 import shlex
@@ -35,9 +35,9 @@ class Tool(ABC):
 
     @abstractmethod
     def status(self) -> Command:
-        """Of the jobs that `queue_up` made."""
+        """Shows the status of the jobs that `queue_jobs` submitted."""
 
-    def queue_up(self, jobs: int) -> None:
+    def queue_jobs(self, jobs: int) -> None:
         self.launch(jobs).run()
 
     def script(self, rendered: str) -> str:
@@ -48,18 +48,18 @@ class Tool(ABC):
         return status.upper().count("PENDING")
 
     def prepare_link(self) -> None:
-        """Leave a connection open, or none, as the link's name says."""
+        """Open a connection first, if the row measures an open connection."""
         if self.link is Link.OPEN:
             self.cluster.ssh(self.link, "true").run()
 
     def forget_code(self) -> None:
-        """So that the next launch sends all of it."""
+        """Delete the uploaded code, so that the next launch sends all of it."""
         shutil.rmtree(self.workdir)
         self.workdir.mkdir()
 
 
 class Floor(Tool):
-    """The least that does the work: tar, ssh, sbatch and squeue."""
+    """The simplest commands that do the work: tar, ssh, sbatch and squeue."""
 
     name = "floor"
 
@@ -74,7 +74,7 @@ class Floor(Tool):
         pipeline = f"tar -cz --exclude='./.*' . | {shlex.join(map(str, ssh.argv))}"
         return Command(["bash", "-o", "pipefail", "-c", pipeline], self.code, self.env)
 
-    def queue_up(self, jobs: int) -> None:
+    def queue_jobs(self, jobs: int) -> None:
         sbatch = f"sbatch --job-name={self.name} --time=10 --wrap=true"
         Command(["bash", "-ec", f"for _ in {{1..{jobs}}}; do {sbatch}; done"], self.folder, self.env).run()
 

@@ -1,8 +1,8 @@
-"""What can go wrong, named for what happened to the user. Each class carries the CLI's exit status."""
+"""The errors of slurmrun. Each class has the exit status that the command line returns for it."""
 
 
 class SlurmrunError(Exception):
-    """Base of every error that slurmrun raises on purpose."""
+    """The base class of every error that slurmrun raises on purpose."""
 
     exit_status = 2
 
@@ -12,18 +12,18 @@ class InputError(SlurmrunError):
 
 
 class UnreachableError(SlurmrunError):
-    """The cluster gave no answer. Trying again, with the same run id, is safe."""
+    """The cluster did not answer. It is safe to try again with the same run id."""
 
     exit_status = 3
 
 
 class RefusedError(SlurmrunError):
-    """Slurm answered, and said no."""
+    """Slurm refused the request."""
 
     exit_status = 4
 
 
 class WaitTimeoutError(SlurmrunError):
-    """The time allowed for waiting passed. The job goes on."""
+    """The wait timed out. The job itself continues."""
 
     exit_status = 124

@@ -1,4 +1,4 @@
-"""Writing a file on the client, so that a full disk or an interrupt leaves the old one."""
+"""Writes a file on the client atomically, so that the old file is kept after a full disk or an interrupt."""
 
 import os
 from pathlib import Path
@@ -9,13 +9,13 @@ def write_whole(path: Path, data: bytes) -> None:
         path.write_bytes(data)
         return
     target = path.resolve()
-    draft = target.with_name(f".slurmrun-{os.urandom(6).hex()}.part")
+    temporary = target.with_name(f".slurmrun-{os.urandom(6).hex()}.part")
     try:
-        draft.write_bytes(data)
+        temporary.write_bytes(data)
         if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

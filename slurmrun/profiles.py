@@ -1,4 +1,4 @@
-"""Writing a cluster's profile from a look at the cluster, and listing the profiles."""
+"""Inspects a cluster to write its profile, and lists the profiles."""
 
 import json
 import os
@@ -35,9 +35,9 @@ def add_cluster(
     login_setup: Sequence[str] = (),
     replace: bool = False,
 ) -> Path:
-    """Look at the cluster's partitions, nodes and container runtime, and write a commented profile."""
+    """Inspect the cluster's partitions, nodes and container runtime, and write a commented profile."""
     if not re.fullmatch(r"\w[\w.-]*", name):
-        raise InputError(f"{name!r} cannot name a cluster: use letters, digits, dots, - and _")
+        raise InputError(f"{name!r} is not a valid cluster name: use letters, digits, dots, - and _")
     path = home.profile_path(name)
     if path.exists() and not replace:
         raise InputError(f"{path} exists; edit it, or replace it with --force")
@@ -56,7 +56,7 @@ def add_cluster(
 
 
 def clusters() -> list[dict[str, Any]]:
-    """Each profile's name, path and settings; or its `error`, so that one bad file does not hide the others."""
+    """Return each profile's name, path and settings. A bad profile has an `error`, and does not hide the others."""
     found = []
     for name, path in profiles().items():
         try:
@@ -67,24 +67,24 @@ def clusters() -> list[dict[str, Any]]:
 
 
 def show_cluster(name: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-    """A profile with its defaults filled in."""
+    """Return a profile with its defaults filled in."""
     cluster = load_cluster(name, needs_slurm=True)
     settings = to_plain(msgspec.structs.asdict(cluster.profile))
     return {"name": cluster.name, "path": str(cluster.path) if cluster.path else None, **settings}
 
 
 def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container: str, version: str) -> str:
-    kinds = Counter(name for node in nodes for name in node.gres if is_device(name, None))
-    gres = kinds.most_common(1)[0][0] if kinds else None
-    useful = [node for node in nodes if gres is None or gres in node.gres]
+    gres_counts = Counter(name for node in nodes for name in node.gres if is_device(name, None))
+    gres = gres_counts.most_common(1)[0][0] if gres_counts else None
+    candidates = [node for node in nodes if gres is None or gres in node.gres]
     partitions: dict[str, list[sinfo.PartitionNode]] = {}
     for node in nodes:
         partitions.setdefault(node.partition, []).append(node)
-    chosen = max(useful, key=lambda node: (node.is_default, len(partitions[node.partition])), default=None)
-    peers = [node for node in useful if chosen and node.partition == chosen.partition]
-    devices = Counter(node.gres.get(gres or "", 0) for node in peers).most_common(1)[0][0] if peers else 0
-    # The smallest of the usual kind, so that a share fits any of them.
-    usual = [node for node in peers if node.gres.get(gres or "", 0) == devices]
+    chosen = max(candidates, key=lambda node: (node.is_default, len(partitions[node.partition])), default=None)
+    chosen_nodes = [node for node in candidates if chosen and node.partition == chosen.partition]
+    devices = Counter(node.gres.get(gres or "", 0) for node in chosen_nodes).most_common(1)[0][0] if chosen_nodes else 0
+    # Take the smallest CPU count and memory among the typical nodes, so that a job's share fits on each of them.
+    typical = [node for node in chosen_nodes if node.gres.get(gres or "", 0) == devices]
     template = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     template.filters["yaml"] = _yaml
     return template.from_string((home.TEMPLATES / "profile.yaml.j2").read_text("utf-8")).render(
@@ -92,11 +92,11 @@ def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container:
         version=" ".join(version.split()),
         container=container,
         gres=gres,
-        other_gres=[name for name in kinds if name != gres],
+        other_gres=[name for name in gres_counts if name != gres],
         accelerator="cpu" if gres is None else "nvidia" if "gpu" in gres.lower() else "ascend",
         devices=devices,
-        cpus=min((node.cpus for node in usual), default=None),
-        memory=slurm_size(min((node.megabytes for node in usual), default=0)),
+        cpus=min((node.cpus for node in typical), default=None),
+        memory=slurm_size(min((node.megabytes for node in typical), default=0)),
         partitions=partitions,
         chosen=chosen,
     )

@@ -23,7 +23,7 @@ def main(action: str, host: str, workdir: str, jobs: str, *command: str) -> None
         packager=run.GitArchivePackager() if host else run.Packager(),
         poll_estimated_start_time=False,
     )
-    # With its 16 workers it opens more channels than sshd allows. The status at its exit is no part of a launch.
+    # With its 16 workers it opens more channels than sshd allows. The status at its exit is not part of a launch.
     with run.Experiment(TITLE, threadpool_workers=4, skip_status_at_exit=True) as experiment:
         for number in range(int(jobs)):
             task = run.Script(inline=shlex.join(command), env={"SEED": str(number)})

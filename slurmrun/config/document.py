@@ -1,4 +1,4 @@
-"""YAML text as a tree of nodes that know their line. Scalars stay text: the schema says what they mean."""
+"""Parses YAML into a tree of nodes with line numbers. Scalars remain text, and the schema gives them a type."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class NotYamlError(InputError):
-    """The text is not YAML at all, which a value on the command line need not be."""
+    """The text is not valid YAML. A value on the command line is then taken as plain text."""
 
 
 class Node(msgspec.Struct):
@@ -47,7 +47,8 @@ def read_file(path: Path) -> Node:
     if not text.isascii():
         from slurmrun.config import slips
 
-        if odd := re.search("[\x85\u2028\u2029]", text):  # The parser would end the line there, and an editor does not.
+        # The parser treats these as line ends, but an editor does not show them as such.
+        if odd := re.search("[\x85\u2028\u2029]", text):
             line = text.count("\n", 0, odd.start()) + 1
             raise InputError(f"{path}:{line}: there is an invisible line break here (U+{ord(odd[0]):04X}); remove it")
         text = slips.with_plain_layout(text)
@@ -59,9 +60,8 @@ def parse(text: str, source: str, *, numbered: bool = True) -> Node:
     try:
         return _Composer(yaml.parse(encoded, _LOADER), source, numbered).document()
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in (
-            error.problem or ""
-        ):  # The scanner runs ahead of the composer, and may have a limit too.
+        # The scanner reads ahead of the composer, and may reach its own limit first.
+        if "nesting depth" in (error.problem or ""):
             line = error.problem_mark.line if error.problem_mark else 0
             raise InputError(f"{_place(source, line, numbered)}: {_TOO_DEEP}") from None
         line, problem = _explain(text, error)
@@ -84,9 +84,9 @@ def _decode(raw: bytes, path: Path) -> str:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON writes an emoji as two escapes, and leaves some characters bare, where YAML wants the opposite."""
+    """JSON writes an emoji as two escapes, and leaves some control characters unescaped. YAML needs the opposite."""
 
-    def respell(match: re.Match[str]) -> str:
+    def convert(match: re.Match[str]) -> str:
         if len(match[0]) == 1:
             return f"\\u{ord(match[0]):04x}"
         return match[0] if len(match[0]) == 2 else str(json.loads(f'"{match[0]}"'))
@@ -96,11 +96,11 @@ def _json_as_yaml(text: str) -> str:
     except (ValueError, RecursionError):
         return text
     pair = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
-    return re.sub(rf"\\\\|{pair}|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", respell, text)
+    return re.sub(rf"\\\\|{pair}|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", convert, text)
 
 
 def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
-    """The line at fault, from 0, and what is wrong with it. The parser often notices a line late."""
+    """Return the wrong line, counted from 0, and its problem. The parser often reports the line after it."""
     from slurmrun.config import slips
 
     lines = text.split("\n")
@@ -114,19 +114,19 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
             if re.search(r"(^|\s)/[/*]", line):
                 return number, comment
         elif "\t" in line[: len(line) - len(line.lstrip())]:
-            return number, "this line is indented with a tab; YAML takes spaces only"
+            return number, "this line is indented with a tab; YAML allows only spaces"
         if line.startswith("```"):
             return number, "this line is a Markdown fence; remove it, and the closing one"
-        if slip := slips.in_broken_line(line):
-            return number, slip
+        if typo := slips.in_broken_line(line):
+            return number, typo
     problem = error.problem or "not valid YAML"
     if "expected ':'" in problem:
         return marks[-1], "expected `key: value`, with a space after the colon"
-    return marks[0], problem + ("; a value that holds ': ' must be in quotes" if "mapping values" in problem else "")
+    return marks[0], problem + ("; a value that contains ': ' must be in quotes" if "mapping values" in problem else "")
 
 
 class _Composer:
-    """PyYAML's own composer has no limits, and lets a duplicate key pass."""
+    """PyYAML's own composer has no limits, and accepts duplicate keys."""
 
     def __init__(self, events: Iterator[Any], source: str, numbered: bool) -> None:
         self.events, self.source, self.numbered = events, source, numbered
@@ -141,7 +141,7 @@ class _Composer:
                 if node.value == "" and node.plain:
                     continue
                 if started:
-                    raise NotYamlError(f"{node.where}: a second YAML document starts here; a file holds one")
+                    raise NotYamlError(f"{node.where}: a second YAML document starts here; use one per file")
                 root, started = node, True
         return root
 
@@ -149,10 +149,12 @@ class _Composer:
         where = _place(self.source, event.start_mark.line, self.numbered)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise NotYamlError(f"{where}: *{event.anchor} names no earlier anchor; if it is text, put it in quotes")
+                raise NotYamlError(
+                    f"{where}: no anchor is defined for *{event.anchor}; if it is text, put it in quotes"
+                )
             return msgspec.structs.replace(self.anchors[event.anchor], where=where)
         if event.tag not in (None, "!unset", "tag:yaml.org,2002:str"):
-            raise NotYamlError(f"{where}: unknown tag {event.tag}; only !unset is known, and text goes in quotes")
+            raise NotYamlError(f"{where}: unknown tag {event.tag}; the only tag is !unset. If it is text, quote it")
         if isinstance(event, yaml.ScalarEvent):
             node = Node(event.value, where, plain=not event.style and not event.tag, unset=event.tag == "!unset")
         elif event.tag == "!unset":
@@ -175,7 +177,7 @@ class _Composer:
                 return node
             item = self.node(event, depth + 1)
             items.append(item)
-            # Long text counts for more, or aliases of it could fill the memory.
+            # Long text counts as several values. Otherwise aliases of it could fill the memory.
             node.size += item.size + (len(item.value) // 64 if isinstance(item.value, str) else 0)
             node.depth = max(node.depth, item.depth + 1)
             if node.size > MAX_VALUES:
@@ -192,7 +194,7 @@ def _mapping(items: list[Node], in_braces: bool) -> dict[str, Node]:
         if key.plain:
             check_key(key.value, key.where)
         if in_braces and value.plain and value.value == "":
-            # To YAML, {a:1} and {a: b,c} have keys with no value.
+            # YAML reads {a:1} and {a: b,c} as having a key without a value.
             kind = InputError if re.search("[:=]", key.value) else NotYamlError
             raise kind(f"{key.where}: in braces, write `key: value` with a space, and quote a value that has a comma")
         if key.value == "<<" and key.plain:
@@ -206,7 +208,7 @@ def _mapping(items: list[Node], in_braces: bool) -> dict[str, Node]:
     merged: dict[str, Node] = {}
     for base in reversed(bases):
         if not isinstance(base.value, dict):
-            raise InputError(f"{base.where}: << merges mappings only")
+            raise InputError(f"{base.where}: << can merge only mappings")
         merged |= base.value
     return merged | own
 
@@ -215,5 +217,5 @@ def check_key(key: str, where: str) -> None:
     if not key.isascii():
         from slurmrun.config import slips
 
-        if slip := slips.in_value(key):
-            raise InputError(f"{where}: {slip}")
+        if typo := slips.in_value(key):
+            raise InputError(f"{where}: {typo}")

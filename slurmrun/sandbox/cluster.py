@@ -1,4 +1,4 @@
-"""Start, inspect, disturb and stop a sandbox."""
+"""Start, inspect and stop a sandbox, and simulate failures in it."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ from pathlib import Path
 from slurmrun import home
 from slurmrun.errors import InputError
 from slurmrun.sandbox import network, profile, programs, slurm, ssh
-from slurmrun.sandbox.errors import SandboxError, telling_lines
+from slurmrun.sandbox.errors import SandboxError, error_lines
 from slurmrun.sandbox.layout import CLUSTER, Daemon, Layout, Record
 from slurmrun.sandbox.processes import Processes, wait_until
 from slurmrun.sandbox.settings import Settings
@@ -26,7 +26,7 @@ _DEFAULTS = Settings()
 
 
 class Sandbox:
-    """A cluster that lives in one directory. Any number of these objects, in any process, may name it."""
+    """A cluster whose state is in one directory. Several objects, in any process, can use the same directory."""
 
     def __init__(self, directory: Path | None = None) -> None:
         self.directory = (directory or home.sandbox_dir()).resolve()
@@ -41,7 +41,7 @@ class Sandbox:
 
     @property
     def nodes(self) -> tuple[str, ...]:
-        """Those of the latest start; none before the first."""
+        """The names of the nodes at the latest start. It is empty before the first start."""
         record = Record.load(self._layout.record)
         return tuple(record.nodes) if record else ()
 
@@ -50,7 +50,7 @@ class Sandbox:
         return self._record().ssh_port
 
     def env(self) -> dict[str, str]:
-        """What to add to an environment to make it that of a login node."""
+        """Return the environment variables that make a shell work like one on the login node."""
         return {"PATH": f"{self.bin}:{os.environ.get('PATH', os.defpath)}", "SLURM_CONF": str(self._layout.slurm_conf)}
 
     def is_up(self) -> bool:
@@ -59,47 +59,50 @@ class Sandbox:
         return record is not None and os.path.exists(record.link) and all(map(self._processes.daemon, record.daemons))
 
     def up(self, settings: Settings = _DEFAULTS) -> None:
-        """Return once jobs run. A sandbox that is up stays as it is; what is left of a broken one is ended first."""
+        """Start the sandbox, and return when it can run jobs.
+
+        A running sandbox is not changed. Leftover processes of a broken one are killed first.
+        """
         if sys.platform != "linux":
             raise SandboxError("the sandbox runs Slurm, which needs Linux: use a container or a virtual machine")
         if found := re.search(r'[:;"\\\n]', str(self.directory)):
-            raise InputError(f"the sandbox cannot live in {self.directory}: PATH or sshd would trip on {found[0]!r}")
+            raise InputError(f"the sandbox cannot be in {self.directory}: PATH or sshd cannot handle {found[0]!r}")
         account = settings.account()
         with self._locked():
             if self.is_up():
                 return
-            self._end()
+            self._kill_all()
             try:
                 with contextlib.ExitStack() as ports:
                     self._start(self._configure(settings, account, ports))
-                self._try_a_job(account)
+                self._run_test_job(account)
             except BaseException:
-                self._end()
+                self._kill_all()
                 raise
 
     def down(self) -> None:
-        """Cancel the jobs and end every process. The work directory stays."""
+        """Cancel the jobs and kill every process. The work directory is kept."""
         if not self.directory.is_dir():
             if sys.platform == "linux":
-                self._end()
+                self._kill_all()
             return
         with self._locked():
             self._cancel_jobs()
-            self._end()
+            self._kill_all()
 
     def stop_daemon(self, name: str) -> None:
-        """Stop "slurmctld", "sshd" or a node's slurmd. Its jobs and sessions go on."""
+        """Stop "slurmctld", "sshd" or a node's slurmd. Its jobs and sessions continue."""
         self._daemon(name)
         self._processes.stop(name)
 
     def start_daemon(self, name: str) -> None:
-        """Return once the daemon accepts connections."""
+        """Start a daemon, and return when it accepts connections."""
         daemon = self._daemon(name)
         if not self._processes.daemon(name):
             self._launch({name: daemon})
 
     def kill_node(self, name: str) -> None:
-        """Cut a node's power: its slurmd, steps and jobs end without a word."""
+        """Simulate a power failure: kill the node's slurmd, steps and jobs before they can report anything."""
         if name not in self.nodes:
             raise InputError(f"the sandbox has no node {name!r}; it has {', '.join(self.nodes) or 'none'}")
         self._processes.kill(name)
@@ -108,7 +111,7 @@ class Sandbox:
         return sorted(process.pid for process in self._processes.owned())
 
     def job_processes(self) -> list[int]:
-        """Those that jobs started, orphans included."""
+        """Return the ids of the processes that jobs started, including orphans."""
         return sorted(process.pid for process in self._processes.of_jobs(self.nodes))
 
     def _configure(self, settings: Settings, account: pwd.struct_passwd, ports: contextlib.ExitStack) -> Record:
@@ -117,7 +120,7 @@ class Sandbox:
         net = network.Network.choose(settings.nodes, own_names=found.nss_wrapper is not None, held=ports)
         slurm.save_last_job_id(layout)
         shutil.rmtree(layout.daemons, ignore_errors=True)
-        # Whoever reaches munge's socket can submit jobs.
+        # The folder is private, because anyone with access to munge's socket can submit jobs.
         layout.daemons.mkdir(0o700)
         if account.pw_uid != os.geteuid():
             os.chown(layout.daemons, -1, account.pw_gid)
@@ -144,18 +147,20 @@ class Sandbox:
         def all_idle() -> bool:
             return set(self._run("sinfo", "--noheader", "--Node", "--format=%t").stdout.split()) == {"idle"}
 
-        self._await(all_idle, "slurmctld", "did not see every node come up", list(record.daemons))
+        self._wait_for(all_idle, "slurmctld", "did not see every node come up", list(record.daemons))
 
     def _before_controller(self, record: Record) -> None:
-        """Where a subclass launches what slurmctld depends on, such as slurmdbd. munged is running."""
+        """A subclass can start daemons that slurmctld depends on here, such as slurmdbd. munged is running."""
 
     def _launch(self, daemons: dict[str, Daemon]) -> None:
         for name, daemon in daemons.items():
             self._processes.start(name, daemon)
         for name, daemon in daemons.items():
-            self._await(partial(network.accepts, daemon.listens), name, f"did not listen on {daemon.listens}", [name])
+            self._wait_for(
+                partial(network.accepts, daemon.listens), name, f"did not listen on {daemon.listens}", [name]
+            )
 
-    def _await(self, ready: Callable[[], bool], name: str, complaint: str, needed: list[str]) -> None:
+    def _wait_for(self, ready: Callable[[], bool], name: str, problem: str, needed: list[str]) -> None:
         def check() -> bool:
             for daemon in needed:
                 if not self._processes.daemon(daemon):
@@ -163,32 +168,32 @@ class Sandbox:
             return ready()
 
         if not wait_until(check, _START_SECONDS):
-            raise self._failure(name, complaint)
+            raise self._failure(name, problem)
 
-    def _failure(self, name: str, complaint: str) -> SandboxError:
+    def _failure(self, name: str, problem: str) -> SandboxError:
         output = self._layout.output(name)
-        lines = telling_lines(output.read_text(errors="replace"))
-        return SandboxError(f"the sandbox's {name} {complaint}; {output} says:\n{lines}")
+        lines = error_lines(output.read_text(errors="replace"))
+        return SandboxError(f"the sandbox's {name} {problem}; from {output}:\n{lines}")
 
-    def _try_a_job(self, account: pwd.struct_passwd) -> None:
+    def _run_test_job(self, account: pwd.struct_passwd) -> None:
         options = [f"--job-name={CLUSTER}-check", f"--immediate={_START_SECONDS // 2}", "--chdir=/"]
         result = self._run("srun", *options, "true", account=account)
         if result.returncode:
             raise SandboxError(
                 f"{account.pw_name} cannot run a job in the sandbox (its logs are in {self.logs}):\n"
-                + telling_lines(result.stderr)
+                + error_lines(result.stderr)
             )
         wait_until(lambda: not self._run("squeue", "--noheader").stdout, _CANCEL_SECONDS)
 
     def _cancel_jobs(self) -> None:
-        """A job that is told of its end can record it; one that is only killed would seem lost."""
+        """A cancelled job can record its end. A job that is only killed would be shown as lost."""
         if all(map(self._processes.daemon, ("munged", "slurmctld"))) and self.job_processes():
             jobs = self._run("squeue", "--noheader", "--all", "--format=%F", seconds=_CANCEL_SECONDS).stdout.split()
             if jobs:
                 self._run("scancel", *jobs, seconds=_CANCEL_SECONDS)
                 wait_until(lambda: not self.job_processes(), _CANCEL_SECONDS)
 
-    def _end(self) -> None:
+    def _kill_all(self) -> None:
         self._processes.kill()
         self._layout.remove_links()
 

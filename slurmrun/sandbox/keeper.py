@@ -1,7 +1,7 @@
-"""Run one daemon and adopt its orphans, so that all it ever starts stays below one process.
+"""Run one daemon and adopt its orphans, so that every process it starts remains a descendant of this one.
 
-A program, not a module: keeper.py DIRECTORY NAME PID_FILE. The daemon's argv and environment come as JSON
-on standard input. It returns once the daemon runs, and stays in the background until the last descendant ends.
+Usage: keeper.py DIRECTORY NAME PID_FILE, with the daemon's argv and environment as JSON on standard input.
+It returns when the daemon has started, and continues in the background until the last descendant has ended.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def _reset_signals() -> None:
-    """Those that the caller ignores or blocks would be so in every job."""
+    """Otherwise every job would inherit the signals that the caller ignores or blocks."""
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -2,11 +2,12 @@
 
 import contextlib
 import json
-import os
 import re
 import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from slurmrun.files import write_whole
 
 CLUSTER = "sandbox"
 _LINKS = Path("/tmp")  # not TMPDIR, which may be long
@@ -23,7 +24,7 @@ class Layout:
         self.ssh_config = directory / "ssh_config"
         self.lock = directory / "lock"
         self.last_job_id = directory / "last-job-id"
-        # Made anew by each start.
+        # Each start creates these again.
         self.daemons = directory / "daemons"
         self.record = self.daemons / "record.json"
         self.slurm_conf = self.daemons / "slurm.conf"
@@ -37,7 +38,7 @@ class Layout:
         return self.logs / f"{daemon}.out"
 
     def link(self, target: Path, prefix: str, digits: int) -> Path:
-        """A short, plain name for `target`: the path of a socket holds only 107 bytes."""
+        """Create a link to `target` with a short, simple path. The path of a socket is limited to 107 bytes."""
         while True:
             link = _LINKS / (prefix + secrets.token_hex(digits)[:digits])
             try:
@@ -47,7 +48,7 @@ class Layout:
             return link
 
     def remove_links(self) -> None:
-        """They are known by where they lead: the directory may be gone, and a name may now be someone else's."""
+        """Links are found by their target, because the directory may be gone and a name may have been reused."""
         for link in _LINKS.iterdir():
             if _LINK_NAME.fullmatch(link.name):
                 with contextlib.suppress(OSError):
@@ -73,9 +74,7 @@ class Record:
     daemons: dict[str, Daemon]
 
     def save(self, path: Path) -> None:
-        partial = path.with_suffix(".partial")
-        partial.write_text(json.dumps(asdict(self), indent=1))
-        os.replace(partial, path)
+        write_whole(path, json.dumps(asdict(self), indent=1).encode())
 
     @classmethod
     def load(cls, path: Path) -> "Record | None":

@@ -11,7 +11,7 @@ from itertools import chain
 from slurmrun.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
-# Above those that jobs choose and those that the kernel hands out, so that a stopped daemon finds its own still free.
+# Jobs and the kernel choose lower ports, so the port of a stopped daemon is still free when it starts again.
 _PORTS = range(61000, 65000)
 
 
@@ -34,9 +34,9 @@ class Network:
 
     @classmethod
     def choose(cls, nodes: Sequence[str], own_names: bool, held: ExitStack) -> "Network":
-        """Slurm listens on every address or on that of the host's name, whatever NodeAddr says.
+        """Slurm listens on every address or on that of the host's name, and ignores NodeAddr.
 
-        With `own_names` each daemon is told a host name of its own. Otherwise all share the machine's.
+        With `own_names` each daemon gets its own host name. Otherwise they all use the machine's name.
         """
         if own_names:
             login, first = ("sandbox-login", LOOPBACK), ipaddress.IPv4Address("127.0.2.1")
@@ -52,7 +52,7 @@ class Network:
 
 
 def reserve_port(held: ExitStack, address: str = LOOPBACK) -> int:
-    """A free port. Until `held` closes no other caller gets it, but a server with SO_REUSEADDR may listen there."""
+    """Reserve a free port until `held` closes. No other caller gets it, but a server with SO_REUSEADDR can use it."""
     start = random.SystemRandom().randrange(len(_PORTS))
     for port in chain(_PORTS[start:], _PORTS[:start]):
         try:
@@ -76,7 +76,7 @@ def accepts(endpoint: str) -> bool:
 
 
 def has_ipv4() -> bool:
-    """Whether Slurm's look-ups of IPv4 addresses work: they fail where 127.0.0.1 is the machine's only one."""
+    """Whether Slurm's lookups of IPv4 addresses work. They fail if 127.0.0.1 is the machine's only address."""
     try:
         socket.getaddrinfo(LOOPBACK, None, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
     except socket.gaierror:
@@ -93,6 +93,6 @@ def _this_host() -> tuple[str, str]:
     if address is None or not ipaddress.ip_address(address).is_loopback:
         raise SandboxError(
             f"Slurm would listen on the address of {name} ({address or 'unknown'}), which is not loopback: "
-            "install nss_wrapper, with which the sandbox chooses its own"
+            "install nss_wrapper, so that the sandbox can choose its own addresses"
         )
     return name.partition(".")[0], address

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from slurmrun import home
-from slurmrun.sandbox.errors import SandboxError, telling_lines
+from slurmrun.sandbox.errors import SandboxError, error_lines
 
 # The system's hooks would refresh or clean the system's own caches.
 _APT_CONF = """\
@@ -38,7 +38,7 @@ def directory() -> Path:
 
 
 def unpack(names: Sequence[str]) -> Path:
-    """A tree with those of the packages, and of their dependencies, that are not installed."""
+    """Return a folder with the unpacked packages and their dependencies, except those that are installed."""
     release = platform.freedesktop_os_release()
     digest = hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:8]
     label = f"{release['ID']}-{release.get('VERSION_ID', 'rolling')}-{platform.machine()}-{digest}"
@@ -46,7 +46,7 @@ def unpack(names: Sequence[str]) -> Path:
 
 
 def cached(label: str, build: Callable[[Path, Path], None]) -> Path:
-    """The tree called `label`. The first caller runs `build(tree, scratch)`; others wait for it."""
+    """Return the cached folder called `label`. The first caller runs `build(tree, scratch)`, and others wait for it."""
     tree = directory() / label
     if tree.is_dir():
         return tree
@@ -76,12 +76,12 @@ def download(names: Sequence[str], tree: Path, work: Path, apt_conf: str = "") -
     if install.returncode:
         raise SandboxError(
             f"could not download {', '.join(names)}; the sandbox needs the network the first time:\n"
-            + telling_lines(update.stdout + install.stdout)
+            + error_lines(update.stdout + install.stdout)
         )
     for package in sorted((work / "archives").glob("*.deb")):
         extract = _run("dpkg-deb", "--extract", str(package), str(tree))
         if extract.returncode:
-            raise SandboxError(f"could not unpack {package.name}:\n{telling_lines(extract.stdout)}")
+            raise SandboxError(f"could not unpack {package.name}:\n{error_lines(extract.stdout)}")
 
 
 def _run(*argv: str) -> subprocess.CompletedProcess[str]:

@@ -1,4 +1,4 @@
-"""Start a sandbox's processes, tell them from all others, and end them."""
+"""Start a sandbox's processes, find them among all other processes, and kill them."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ class Process:
     parent: int
     name: str
     started: str
-    """Clock ticks since boot. With the pid it names one process, even when the pid is used again."""
+    """Clock ticks since boot. Together with the pid it identifies one process, even if the pid is reused."""
 
     @classmethod
     def read(cls, pid: int) -> "Process | None":
@@ -82,7 +82,7 @@ class Processes:
         return process if process and same_boot and process.started == started else None
 
     def stop(self, name: str) -> None:
-        """End the daemon alone, giving it time to save its state."""
+        """Stop only the daemon, and give it time to save its state."""
         if process := self.daemon(name):
             process.send(signal.SIGTERM)
             if not wait_until(lambda: not process.alive(), 10):
@@ -90,17 +90,17 @@ class Processes:
                 wait_until(lambda: not process.alive(), 10)
 
     def owned(self) -> dict[Process, str]:
-        """Each process of the sandbox, with the name of the daemon that it stems from."""
+        """Map each process of the sandbox to the name of the daemon that it descends from."""
         table = {p.pid: p for entry in os.listdir("/proc") if entry.isdigit() and (p := Process.read(int(entry)))}
         children = defaultdict(list)
         for process in table.values():
             children[process.parent].append(process)
-        roots = [(process, name) for process in table.values() if (name := self._keeps(process))]
-        # The rest finds what is left when a keeper was killed.
+        roots = [(process, name) for process in table.values() if (name := self._daemon_of_keeper(process))]
+        # The other roots find the processes that remain after a keeper was killed.
         roots += [(daemon, file.name) for file in self._layout.pids.glob("*") if (daemon := self.daemon(file.name))]
         for process in table.values():
             parent = table.get(process.parent)
-            if node := self._runs_on(process):
+            if node := self._node_of(process):
                 roots.append((parent if parent and parent.name.startswith("slurmstepd") else process, node))
         roots += [(process, "slurmstepd") for process in table.values() if self._is_step(process)]
         owned: dict[Process, str] = {}
@@ -117,43 +117,45 @@ class Processes:
         return [
             process
             for process, name in self.owned().items()
-            if name in nodes and not process.name.startswith(("slurmd", "slurmstepd")) and not self._keeps(process)
+            if name in nodes
+            and not process.name.startswith(("slurmd", "slurmstepd"))
+            and not self._daemon_of_keeper(process)
         ]
 
     def kill(self, name: str | None = None) -> None:
-        """SIGKILL all that stems from one daemon, or from any."""
+        """Kill the daemon `name` and its descendants, or every process of the sandbox if `name` is None."""
 
         def none_left() -> bool:
             left = [p for p, owner in self.owned().items() if name in (None, owner) and p.pid != os.getpid()]
-            # Keepers go last, so that whatever forks meanwhile is still found below one.
-            doomed = [process for process in left if not self._keeps(process)] or left
-            # Frozen first, so that none sees another die and reports it.
+            # Keepers are killed last, so that a process that forks in the meantime is still found below one.
+            to_kill = [process for process in left if not self._daemon_of_keeper(process)] or left
+            # Stop them all first, so that none can report the death of another.
             for number in (signal.SIGSTOP, signal.SIGKILL):
-                for process in doomed:
+                for process in to_kill:
                     process.send(number)
             return not left
 
         if not wait_until(none_left, 30):
             pids = " ".join(str(process.pid) for process, owner in self.owned().items() if name in (None, owner))
-            raise SandboxError(f"these processes of the sandbox would not end: {pids}")
+            raise SandboxError(f"could not kill these processes of the sandbox: {pids}")
 
-    def _keeps(self, process: Process) -> str | None:
+    def _daemon_of_keeper(self, process: Process) -> str | None:
         """A keeper's command line names its sandbox, so it is found even when the directory was deleted."""
         argv = _proc(process.pid, "cmdline").split("\0")
         ours = len(argv) == 8 and argv[3].endswith("/sandbox/keeper.py") and argv[4] == str(self._layout.directory)
         return argv[5] if ours else None
 
     def _is_step(self, process: Process) -> bool:
-        """A slurmstepd outlives its job and writes its title over its environment, but stays in slurmd's folder."""
+        """A slurmstepd can outlive its job, and overwrites its environment. So it is identified by its folder."""
         if not process.name.startswith("slurmstepd"):
             return False
         try:
             return os.readlink(f"/proc/{process.pid}/cwd").removesuffix(" (deleted)") == str(self._layout.logs)
-        except OSError:  # gone, or another user's
+        except OSError:  # the process has ended, or belongs to another user
             return False
 
-    def _runs_on(self, process: Process) -> str | None:
-        """The node of a job's process. SLURM_CONF alone proves nothing: a shell that uses the sandbox has it too."""
+    def _node_of(self, process: Process) -> str | None:
+        """Return the node of a job's process. SLURM_CONF is not enough: a shell that uses the sandbox has it too."""
         environ = dict(entry.partition("=")[::2] for entry in _proc(process.pid, "environ").split("\0"))
         node = environ.get("SLURMD_NODENAME")
         ours = environ.get("SLURM_CLUSTER_NAME") == CLUSTER and environ.get("SLURM_CONF") == str(
@@ -166,5 +168,5 @@ def _proc(pid: int, file: str) -> str:
     try:
         with open(f"/proc/{pid}/{file}", "rb") as stream:
             return os.fsdecode(stream.read())
-    except OSError:  # gone, or another user's
+    except OSError:  # the process has ended, or belongs to another user
         return ""

@@ -1,4 +1,4 @@
-"""The cluster profile that leads slurmrun to a sandbox."""
+"""Writes the cluster profile of a sandbox."""
 
 import json
 import shlex
@@ -12,13 +12,13 @@ from slurmrun.sandbox.slurm import CPUS, DEVICES, MEMORY_MB
 def write(layout: Layout) -> None:
     layout.profile.write_text(
         f"""\
-# The sandbox: a real Slurm cluster on this machine's loopback. Each start writes this file anew.
+# The sandbox: a real Slurm cluster on this machine's loopback. Each start overwrites this file.
 host: {CLUSTER}
 ssh_config: {_yaml(layout.ssh_config)}
 workdir: {_yaml(layout.workdir)}
-# Jobs run on this machine, in no container.
+# Jobs run on this machine, without a container.
 container: none
-# What Slurm is told of each node. The devices are only names, and the nodes share this machine.
+# The resources per node in Slurm's configuration. The devices do not exist, and all nodes share this machine.
 node: {{devices: {DEVICES}, cpus: {CPUS}, memory: {MEMORY_MB}M}}
 # A login shell resets PATH, and the sandbox's Slurm commands are in a folder of their own.
 login_setup:

@@ -1,4 +1,4 @@
-"""Find Slurm, munge and OpenSSH: installed, or else unpacked from Debian's packages."""
+"""Find Slurm, munge and OpenSSH. If they are not installed, they are unpacked from Debian's packages."""
 
 import os
 import re
@@ -29,14 +29,14 @@ class Programs:
     libraries: tuple[Path, ...] = ()
     """Searched before the system's libraries."""
     plugins: Path | None = None
-    """Slurm's PluginDir, where it is not the built-in one."""
+    """Slurm's PluginDir, if it is not the built-in one."""
     nss_wrapper: Path | None = None
     """A library that gives one process its own host name, hosts file and accounts."""
     loader: Path | None = None
-    """The dynamic loader for the clients, where it is not the system's."""
+    """The dynamic loader for the clients, if it is not the system's."""
 
     def library_path(self) -> str:
-        """For the loader. It leads to nss_wrapper too, because a preload's own path cannot hold a space."""
+        """The loader's search path. It includes nss_wrapper, because a path in LD_PRELOAD cannot contain a space."""
         folders = [*self.libraries, *([self.nss_wrapper.parent] if self.nss_wrapper else [])]
         return ":".join(str(folder) for folder in dict.fromkeys(folders))
 
@@ -46,7 +46,7 @@ class Programs:
         return {name: value for name, value in env.items() if value}
 
     def client_argv(self, name: str) -> list[str]:
-        """Libraries are named to the loader, since a variable would follow sbatch and srun into the job."""
+        """Libraries are passed as options of the loader, because jobs would inherit an environment variable."""
         if not self.library_path():
             return [str(self.paths[name])]
         preload = ["--preload", NSS_WRAPPER] if self.nss_wrapper and name in SLURM_CLIENTS else []
@@ -55,7 +55,7 @@ class Programs:
 
 
 def find() -> Programs:
-    """This system's programs. The first call downloads what is not installed."""
+    """Return this system's programs. The first call downloads those that are not installed."""
     programs = in_trees([])
     if (_missing(programs) or not programs.nss_wrapper) and packages.available():
         programs = in_trees([packages.unpack(PACKAGES)])
@@ -63,14 +63,14 @@ def find() -> Programs:
         advice = (
             f"delete {packages.directory()} to download them again"
             if packages.available()
-            else "it can unpack them only where there is apt. Install Slurm, munge and OpenSSH, or use Debian"
+            else "it can download them only with apt. Install Slurm, munge and OpenSSH, or use Debian"
         )
         raise SandboxError(f"the sandbox cannot find {', '.join(missing)}: {advice}")
     return programs
 
 
 def in_trees(trees: Sequence[Path]) -> Programs:
-    """What the unpacked `trees` hold, and for the rest what is installed."""
+    """Find each program in the unpacked `trees`, or else among the installed programs."""
     folders = [tree / folder for tree in trees for folder in ("usr/sbin", "usr/bin", "usr/lib/openssh")]
     search = ":".join([*map(str, folders), SYSTEM_PATH, "/usr/lib/openssh", os.environ.get("PATH", "")])
     paths = {}
@@ -85,7 +85,7 @@ def in_trees(trees: Sequence[Path]) -> Programs:
 
 
 def _binary(name: str, search: str) -> str | None:
-    """Like `which`, but past scripts: PATH may lead to a sandbox's wrappers, which a loader cannot run."""
+    """Like `which`, but it skips scripts. PATH may contain a sandbox's wrappers, which a loader cannot run."""
     for folder in filter(None, search.split(":")):
         if found := shutil.which(name, path=folder):
             with open(found, "rb") as file:

@@ -1,4 +1,4 @@
-"""What a caller may choose about a sandbox."""
+"""The settings of a sandbox."""
 
 import os
 import pwd
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from slurmrun.errors import InputError
 from slurmrun.sandbox.programs import Programs
 
-# Slurm puts a node's name twice in the path of a socket, which holds 107 bytes.
+# Slurm puts a node's name twice in the path of a socket, which is limited to 107 bytes.
 _NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,29}")
 _RESERVED = {"munged", "slurmctld", "sshd", "sandbox-login", "all", "default"}
 
@@ -26,16 +26,16 @@ class Settings:
     submitter: str | None = None
     """The account that logs in and owns the jobs, when root runs the daemons."""
     programs: Programs | None = None
-    """Another build of Slurm and OpenSSH than this system's."""
+    """A build of Slurm and OpenSSH to use instead of this system's."""
 
     def __post_init__(self) -> None:
         if not self.nodes or len(set(self.nodes)) != len(self.nodes):
             raise InputError("a sandbox needs at least one node, and a different name for each")
         for name in self.nodes:
             if not _NODE_NAME.fullmatch(name):
-                raise InputError(f"{name!r} cannot name a node: use up to 30 letters, digits, '.', '_' and '-'")
+                raise InputError(f"{name!r} is not a valid node name: use up to 30 letters, digits, '.', '_' and '-'")
             if name.lower() in _RESERVED:
-                raise InputError(f"{name!r} cannot name a node: the name is reserved")
+                raise InputError(f"{name!r} is not a valid node name: the name is reserved")
 
     def account(self) -> pwd.struct_passwd:
         """The account that logs in and owns the jobs."""

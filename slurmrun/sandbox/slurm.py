@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from slurmrun.sandbox import network
-from slurmrun.sandbox.errors import SandboxError, telling_lines
+from slurmrun.sandbox.errors import SandboxError, error_lines
 from slurmrun.sandbox.layout import CLUSTER, Daemon, Layout
 from slurmrun.sandbox.network import Host, Network
 from slurmrun.sandbox.programs import SLURM_CLIENTS, SLURM_DAEMONS, Programs
@@ -26,15 +26,15 @@ def configure(layout: Layout, link: Path, programs: Programs, net: Network, sett
     """`link` is the short name of `layout.daemons`."""
     for folder in ("state", "dev", "hosts", *(f"n/{node}" for node in net.nodes)):
         (link / folder).mkdir(parents=True)
-    # Slurm's programs learn what they are from the name that they are called by.
+    # Slurm's programs choose their role from the name that they are started with.
     for name in SLURM_DAEMONS:
         (layout.libexec / name).symlink_to(programs.paths[name])
-    # A file each, because nss_wrapper loses entries of a long one.
+    # One file per host, because nss_wrapper loses entries of a long file.
     for host in (net.controller, *net.nodes.values()):
         (layout.hosts / host.name).write_text(f"{host.address} {host.name}\n")
     layout.slurm_conf.write_text(_slurm_conf(layout, link, programs, net, settings))
     _write_devices(link)
-    if _version(programs) >= (24, 5):  # older ones lack the value, and leave cgroups alone without it
+    if _version(programs) >= (24, 5):  # older versions do not know this value, and do not use cgroups by default
         (link / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
     for name in SLURM_CLIENTS:
         if name in programs.paths:
@@ -61,7 +61,7 @@ def write_wrapper(path: Path, argv: list[str], env: dict[str, str]) -> None:
 
 
 def save_last_job_id(layout: Layout) -> None:
-    """From the log, which unlike Slurm's saved state is current even after a crash."""
+    """Read it from the log. Unlike Slurm's saved state, the log is up to date even after a crash."""
     log = layout.logs / "slurmctld.log"
     text = log.read_text(errors="replace") if log.exists() else ""
     given = re.findall(r"(?:submit_batch\w+:|allocate_resources|Allocate|Started) JobId=(?:\d+[_+]\d+\()?(\d+)", text)
@@ -76,7 +76,7 @@ def _last_job_id(layout: Layout) -> int:
 def _version(programs: Programs) -> tuple[int, ...]:
     result = subprocess.run([programs.paths["slurmd"], "-V"], env=programs.daemon_env(), capture_output=True, text=True)
     if not (found := re.search(r"(\d+)\.(\d+)", result.stdout)):
-        raise SandboxError(f"{programs.paths['slurmd']} does not run:\n{telling_lines(result.stderr)}")
+        raise SandboxError(f"{programs.paths['slurmd']} does not run:\n{error_lines(result.stderr)}")
     return tuple(map(int, found.groups()))
 
 
@@ -89,7 +89,7 @@ def _munged(link: Path, programs: Programs) -> Daemon:
     (link / "munge.key").touch(0o600)
     (link / "munge.key").write_bytes(secrets.token_bytes(128))
     files = [f"--{kind}-file={link}/munge.{kind}" for kind in ("key", "pid", "seed")]
-    # --force: munged otherwise wants every folder above its socket open to all, and writable by none.
+    # --force: munged otherwise requires every folder above its socket to be accessible to all, and not writable.
     argv = [str(programs.paths["munged"]), "--foreground", "--force", f"--socket={link}/munge.socket", *files]
     return Daemon([*argv, "--origin=127.0.0.1"], programs.daemon_env(), f"{link}/munge.socket")
 

@@ -1,4 +1,4 @@
-"""Configure sshd, its keys, and the client's side of the log-in."""
+"""Configure sshd, its keys, and the client's side of the login."""
 
 import grp
 import os
@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from slurmrun.sandbox.errors import SandboxError, telling_lines
+from slurmrun.sandbox.errors import SandboxError, error_lines
 from slurmrun.sandbox.layout import CLUSTER, Daemon, Layout
 from slurmrun.sandbox.network import LOOPBACK
 from slurmrun.sandbox.programs import SSH_CLIENTS, SSHD_PARTS, SYSTEM_PATH, Programs
@@ -30,7 +30,7 @@ def configure(
     privsep_dir = _own_privsep_dir(layout, programs)
     parts = _sshd_parts(link, programs, privsep_dir)
     (link / "sshd_config").write_text(_sshd_config(layout, link, parts, port, account, extra))
-    # The linker may have stored the name of that half's account as the tail of the folder's path.
+    # The linker may have stored the name of sshd's unprivileged account as the end of the folder's path.
     unprivileged = ["sshd", *([privsep_dir.name] if privsep_dir else [])]
     env = programs.daemon_env() | _write_accounts(layout, link, account, unprivileged)
     return Daemon([str(parts["sshd"]), "-D", "-e", "-f", f"{link}/sshd_config"], env, f"{LOOPBACK}:{port}")
@@ -41,13 +41,13 @@ def _write_keys(link: Path, programs: Programs, port: int, account: pwd.struct_p
         arguments = ["-q", "-t", "ed25519", "-N", "", "-C", CLUSTER, "-f", str(link / key)]
         result = subprocess.run([*programs.client_argv("ssh-keygen"), *arguments], capture_output=True, text=True)
         if result.returncode:
-            raise SandboxError(f"ssh-keygen failed:\n{telling_lines(result.stderr)}")
+            raise SandboxError(f"ssh-keygen failed:\n{error_lines(result.stderr)}")
     os.chown(link / "client_key", account.pw_uid, -1)
     (link / "known_hosts").write_text(f"[{LOOPBACK}]:{port} {(link / 'host_key.pub').read_text()}")
 
 
 def _write_client_config(layout: Layout, link: Path, port: int, account: pwd.struct_passwd) -> None:
-    # Readers of this file disagree on spaces and percent signs, so such a path goes by its link.
+    # SSH clients read spaces and percent signs differently, so the link is used instead of a path that has them.
     keys = layout.daemons if re.fullmatch(r"[\w/.+-]+", str(layout.daemons), re.ASCII) else link
     layout.ssh_config.write_text(
         f"Host {CLUSTER}\n"
@@ -62,7 +62,7 @@ def _write_client_config(layout: Layout, link: Path, port: int, account: pwd.str
 
 
 def _own_privsep_dir(layout: Layout, programs: Programs) -> Path | None:
-    """Root's sshd confines its unauthenticated half to an empty folder, which only installing it would create."""
+    """As root, sshd runs its unauthenticated part in an empty folder, which exists only if sshd is installed."""
     if os.geteuid() != 0 or os.path.isdir(_PRIVSEP_DIR) or not programs.nss_wrapper:
         return None
     layout.empty.mkdir(0o755)
@@ -70,7 +70,7 @@ def _own_privsep_dir(layout: Layout, programs: Programs) -> Path | None:
 
 
 def _sshd_parts(link: Path, programs: Programs, privsep_dir: Path | None) -> dict[str, Path]:
-    """The folder's path is compiled in, so another one takes copies of the programs and a path of the same length."""
+    """The folder's path is compiled in. To change it, the programs are copied with another path of equal length."""
     parts = {name: link / "libexec" / name for name in ("sshd", *SSHD_PARTS) if name in programs.paths}
     for name, part in parts.items():
         if privsep_dir:
@@ -104,7 +104,7 @@ def _sshd_config(
         f"SetEnv {' '.join(variables)}",
         *general,
         *(f"{option} {parts[name]}" for name, option in options.items() if name in parts),
-        # OpenSSH that has these parts also shuts out an address for a while after probes or failed log-ins.
+        # OpenSSH that has these parts also blocks an address for a while after probes or failed logins.
         *(["PerSourcePenalties no"] if "sshd-session" in parts else []),
         "StrictModes no",
         "PermitUserRC no",
@@ -119,7 +119,7 @@ def _sshd_config(
 
 
 def _write_accounts(layout: Layout, link: Path, account: pwd.struct_passwd, unprivileged: list[str]) -> dict[str, str]:
-    """The accounts that sshd sees: the user, unlocked and at home in the sandbox, and those that root's needs."""
+    """Write sshd's accounts: the user, unlocked and with a home in the sandbox, and those that it needs as root."""
     name, member_of = account.pw_name, os.getgrouplist(account.pw_name, account.pw_gid)
     files = {
         "passwd": [

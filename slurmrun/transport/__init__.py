@@ -16,7 +16,7 @@ def connect(
     ssh_config: str | None = None,
     kind: Literal["auto", "fabric", "openssh"] = "auto",
 ) -> Transport:
-    """A transport to `host`, or to this machine for None. It logs in with its first command."""
+    """Return a transport to `host`, or to this machine if `host` is None. It logs in at its first command."""
     if host is None:
         return Local()
     if not host or host.startswith("-") or not host.isprintable() or " " in host.rpartition("@")[2]:

@@ -1,4 +1,4 @@
-"""What all transports share: a command is a Link, which a Stream feeds and unframes."""
+"""The parts that all transports share. A Link is a running shell, and a Stream handles its input and output."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from typing import Protocol
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
 
-TICK = 0.2  # how often a blocked thread looks up; data never waits for it
-_GRACE = 2.0  # for a script to tidy up once its input has failed
-_PIECE = 1 << 18
-_STDERR_KEPT = 1 << 22
+TICK = 0.2  # seconds between a blocked thread's checks for a close; it never delays data
+_CLEANUP_SECONDS = 2.0  # how long a script may continue after its input has failed
+_SEND_BYTES = 1 << 18
+_MAX_STDERR_BYTES = 1 << 22
 
 
 class LoginRefusedError(UnreachableError):
@@ -24,25 +24,28 @@ class LoginRefusedError(UnreachableError):
 
 
 class NeedsOpenSSHError(LoginRefusedError):
-    """fabric could not log in, where ssh, which can ask questions and knows more methods, may."""
+    """fabric could not log in. ssh might succeed, because it can prompt the user and supports more methods."""
 
 
 class Link(Protocol):
     """One running shell. One thread sends while another receives."""
 
     def send(self, data: bytes) -> None:
-        """Raises OSError once nobody reads."""
+        """Raise OSError if the shell no longer reads its input."""
 
     def send_eof(self) -> None: ...
 
     def receive(self) -> tuple[bytes, bytes] | None:
-        """Standard output and error, both empty after a silent TICK; None at the end."""
+        """Return new standard output and error. Both are empty after one TICK without data. None means the end."""
 
     def exit_status(self) -> int | None:
-        """The shell's, or None where it did not exit by itself."""
+        """Return the shell's exit status, or None if it did not exit by itself."""
 
     def failure(self, stderr: str) -> UnreachableError:
-        """Why the output broke off. `stderr` is empty once the script has begun: its words are not the link's."""
+        """Explain why the output ended early.
+
+        `stderr` is empty if the script had started, so that its messages are not mistaken for those of ssh.
+        """
 
     def close(self) -> None: ...
 
@@ -56,7 +59,7 @@ class Result:
 
 
 class Stream:
-    """A running script. Iterate for its standard output; `status` is there after the end."""
+    """A running script. Iterate over it to get its standard output. `status` is set when it has ended."""
 
     status: int
 
@@ -67,10 +70,10 @@ class Stream:
         self._closed = False
         self._on_stderr: Callable[[bytes], None] | None = None
         self._input_error: BaseException | None = None
-        self._give_up = float("inf")
+        self._deadline = float("inf")
         self._chunks = self._read()
-        self._feeder = threading.Thread(target=self._feed, args=(request, stdin), daemon=True)
-        self._feeder.start()
+        self._sender = threading.Thread(target=self._send_input, args=(request, stdin), daemon=True)
+        self._sender.start()
 
     @property
     def stderr(self) -> str:
@@ -79,11 +82,11 @@ class Stream:
 
     @property
     def startup(self) -> str:
-        """What the log-in files and the prelude printed on standard error."""
+        """What the shell's start-up files and the prelude printed on standard error."""
         return self._err.before.decode(errors="replace")
 
     def converse(self, on_stderr: Callable[[bytes], None]) -> Iterator[bytes]:
-        """Iterate where the other side waits for an answer: neither stream is held back or kept."""
+        """Iterate over the output of an interactive script. Neither output stream is delayed or stored."""
         self._on_stderr = on_stderr
         return self._chunks
 
@@ -100,42 +103,42 @@ class Stream:
         if not self._closed:
             self._closed = True
             self._link.close()
-            # The caller may want its iterable back, but one that blocks must not hold us.
-            if threading.current_thread() is not self._feeder:
-                self._feeder.join(1)
+            # The caller may reuse its input iterable, so wait for the sender, but not forever: the iterable may block.
+            if threading.current_thread() is not self._sender:
+                self._sender.join(1)
 
-    def _feed(self, request: bytes, stdin: Iterable[bytes]) -> None:
+    def _send_input(self, request: bytes, stdin: Iterable[bytes]) -> None:
         try:
             if self._send(request):
                 for chunk in stdin:
                     if not self._send(chunk):
                         break
         except BaseException as error:
-            self._input_error, self._give_up = error, time.monotonic() + _GRACE
+            self._input_error, self._deadline = error, time.monotonic() + _CLEANUP_SECONDS
         finally:
             self._link.send_eof()
 
     def _send(self, data: bytes) -> bool:
         try:
-            for start in range(0, len(data), _PIECE):
-                self._link.send(data[start : start + _PIECE])
+            for start in range(0, len(data), _SEND_BYTES):
+                self._link.send(data[start : start + _SEND_BYTES])
         except OSError:
             return False  # the reading side finds out whether the script ended or the link did
         return not self._closed
 
     def _read(self) -> Iterator[bytes]:
         try:
-            # Stop at the markers: ~/.bash_logout, or a daemon that holds the pipes, is not worth waiting for.
+            # Stop at the end markers. Do not wait for ~/.bash_logout, or for a daemon that keeps the pipes open.
             while self._out.status is None or self._err.status is None:
-                received = None if self._closed or time.monotonic() > self._give_up else self._link.receive()
+                received = None if self._closed or time.monotonic() > self._deadline else self._link.receive()
                 if received is None:
                     raise self._input_error or self._failure()
-                said, chunk = self._err.feed(received[1]), self._out.feed(received[0])
+                stderr, chunk = self._err.feed(received[1]), self._out.feed(received[0])
                 if not self._on_stderr:
-                    self._stderr += said
-                    del self._stderr[:-_STDERR_KEPT]
-                elif said:
-                    self._on_stderr(said)
+                    self._stderr += stderr
+                    del self._stderr[:-_MAX_STDERR_BYTES]
+                elif stderr:
+                    self._on_stderr(stderr)
                 elif not any(received):
                     chunk = self._out.release()
                 if chunk:
@@ -150,25 +153,23 @@ class Stream:
         if self._closed:
             return UnreachableError(f"{self._where}: the command was closed before its end")
         status = self._link.exit_status()
-        # 254 is sshd's own, while log-ins are off for maintenance.
+        # sshd itself returns 254 while logins are disabled for maintenance.
         if self._out.begun or status is None or status == 254:
             return self._link.failure("" if self._err.begun else self.startup)
-        said = last_line(self.startup) or last_line(self._out.before.decode(errors="replace"))
-        return LoginRefusedError(
-            f"{self._where}: the shell exited with status {status} before the command began{said and ': '}{said}\n"
-            "Look at login_setup and the account's start-up files."
-        )
+        detail = last_line(self.startup) or last_line(self._out.before.decode(errors="replace"))
+        problem = with_detail(f"{self._where}: the shell exited with status {status} before the command began", detail)
+        return LoginRefusedError(f"{problem}\nCheck login_setup and the account's start-up files.")
 
 
 class Transport(ABC):
-    """Runs bash scripts in one place. Several threads may share it."""
+    """Runs bash scripts on one machine. Several threads may share it."""
 
     def __init__(self, where: str) -> None:
         self._where = where
 
     @abstractmethod
     def _open(self) -> Link:
-        """Start `framing.shell`, logging in first if need be."""
+        """Start `framing.shell`, and log in first if necessary."""
 
     @abstractmethod
     def close(self) -> None:
@@ -202,3 +203,11 @@ def has_terminal() -> bool:
 
 def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2].strip()[:300]
+
+
+def with_detail(message: str, detail: str) -> str:
+    return f"{message}: {detail}" if detail else message
+
+
+def shell_ended(where: str, stderr: str) -> UnreachableError:
+    return UnreachableError(with_detail(f"{where}: the shell ended before the command did", last_line(stderr)))

@@ -1,4 +1,4 @@
-"""This process's standard streams, as the near end of a remote command or terminal."""
+"""Connects this process's standard streams to a remote command or terminal."""
 
 import os
 import re
@@ -11,29 +11,29 @@ from collections.abc import Iterator
 
 from slurmrun.transport.base import TICK, Stream
 
-# srun's remark on a status that the caller gets anyway.
-_EXIT_REMARK = re.compile(rb"srun: error: \S+: task 0: Exited with exit code \d+\r*\n")
+# This message of srun is hidden, because the caller gets the exit status anyway.
+_SRUN_EXIT_MESSAGE = re.compile(rb"srun: error: \S+: task 0: Exited with exit code \d+\r*\n")
 
 
 class Console:
-    """With a terminal, it speaks to `keys` in remote/terminal.sh. Without one, input passes as it is."""
+    """On a terminal, input is encoded for `keys` in runs/shell/terminal.sh. Otherwise it is sent unchanged."""
 
     def __init__(self) -> None:
         self.is_terminal = os.isatty(0) and os.isatty(1)
         self.size = _size() if self.is_terminal else None
-        self._far_terminal = ""
+        self._remote_terminal = ""
         self._ready, self._ended = threading.Event(), threading.Event()
 
     def input(self) -> Iterator[bytes]:
         while not self._ended.is_set():
-            # Until the remote terminal is there, keys are this side's: ssh may ask, and Ctrl-C gives up.
+            # Do not read keys until the remote terminal exists: ssh may show a prompt, and Ctrl-C must still cancel.
             if self.is_terminal and not self._ready.wait(TICK):
                 continue
             try:
                 readable = select.select([0], [], [], TICK / 2)[0]
                 if self.is_terminal and (size := _size()) != self.size:
                     self.size = size
-                    yield f"size {self._far_terminal} {size[0]} {size[1]}\n".encode()
+                    yield f"size {self._remote_terminal} {size[0]} {size[1]}\n".encode()
                 if not readable or self._ended.is_set():
                     continue
                 data = os.read(0, 1 << 16)
@@ -54,14 +54,14 @@ class Console:
                     first += chunk
                     if not (found := re.search(rb"(/dev/\S+)\r?\n", first)):
                         continue
-                    self._far_terminal, chunk = found[1].decode(), first[found.end() :]
+                    self._remote_terminal, chunk = found[1].decode(), first[found.end() :]
                     first = b""
                     tty.setraw(0, termios.TCSANOW)
                     self._ready.set()
-                _write(1, _EXIT_REMARK.sub(b"", chunk) if self.is_terminal else chunk)
+                _write(1, _SRUN_EXIT_MESSAGE.sub(b"", chunk) if self.is_terminal else chunk)
         finally:
             self._ended.set()
-            if modes and os.isatty(0):  # one that has hung up is no terminal any more
+            if modes and os.isatty(0):  # false after the terminal has hung up
                 termios.tcsetattr(0, termios.TCSADRAIN, modes)
             stream.close()
         _write(2, first)
@@ -71,7 +71,7 @@ class Console:
         self._show_error(f"{text}\n".encode())
 
     def _show_error(self, data: bytes) -> None:
-        data = _EXIT_REMARK.sub(b"", data.replace(b"\0", b""))
+        data = _SRUN_EXIT_MESSAGE.sub(b"", data.replace(b"\0", b""))
         _write(2, data.replace(b"\n", b"\r\n") if self._ready.is_set() else data)
 
 

@@ -1,4 +1,4 @@
-"""Commands as channels of a fabric connection."""
+"""Runs each command in a channel of a fabric connection."""
 
 import contextlib
 import threading
@@ -7,15 +7,17 @@ import paramiko
 
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
-from slurmrun.transport.base import TICK, Link, last_line
-from slurmrun.transport.login import LINK_ERRORS, Login, Session
+from slurmrun.transport.base import TICK, Link, shell_ended, with_detail
+from slurmrun.transport.login import Login, Session
 from slurmrun.transport.target import Target
+from slurmrun.transport.wire import LINK_ERRORS
 
 
 class Fabric:
     def __init__(self, route: list[Target]) -> None:
         self._route, self._name = route, route[-1].name
-        self._chains: list[list[Login]] = []  # jump hosts first; several chains only past the server's MaxSessions
+        # A chain is the logins to the jump hosts and then to the host. Another is added at the server's MaxSessions.
+        self._chains: list[list[Login]] = []
 
     def open(self) -> Link:
         for chain in list(self._chains):
@@ -31,7 +33,8 @@ class Fabric:
             return self._start(self._chains[-1][-1].session)
         except LINK_ERRORS as error:
             _close(self._chains.pop())
-            raise UnreachableError(f"{self._name}: cannot start a command: {str(error) or 'link lost'}") from None
+            reason = str(error) or "the connection was lost"
+            raise UnreachableError(f"{self._name}: cannot start a command: {reason}") from None
 
     def close(self) -> None:
         while self._chains:
@@ -63,9 +66,9 @@ def _close(chain: list[Login]) -> None:
 class ChannelLink:
     def __init__(self, name: str, session: Session, channel: paramiko.Channel) -> None:
         self._name, self._session, self._channel = name, session, channel
-        self._news = threading.Event()
-        channel.in_buffer.set_event(self._news)
-        channel.in_stderr_buffer.set_event(self._news)
+        self._has_data = threading.Event()
+        channel.in_buffer.set_event(self._has_data)
+        channel.in_stderr_buffer.set_event(self._has_data)
 
     def send(self, data: bytes) -> None:
         try:
@@ -80,10 +83,10 @@ class ChannelLink:
     def receive(self) -> tuple[bytes, bytes] | None:
         channel = self._channel
         for _ in range(2):
-            self._news.clear()
+            self._has_data.clear()
             ended = channel.eof_received or channel.closed or not self._session.is_active()
             try:
-                # Take all that there is: paramiko moves the rest of its buffer on every read.
+                # Read everything at once, because paramiko copies the rest of its buffer on every read.
                 out = channel.recv(1 << 25) if channel.recv_ready() else b""
                 err = channel.recv_stderr(1 << 25) if channel.recv_stderr_ready() else b""
             except LINK_ERRORS:
@@ -92,7 +95,7 @@ class ChannelLink:
                 return out, err
             if ended:
                 return None
-            if not self._news.wait(TICK):
+            if not self._has_data.wait(TICK):
                 break
         return b"", b""
 
@@ -103,10 +106,9 @@ class ChannelLink:
 
     def failure(self, stderr: str) -> UnreachableError:
         if self._session.is_active():
-            said = last_line(stderr)
-            return UnreachableError(f"{self._name}: the shell ended before the command did{said and ': '}{said}")
-        said = self._session.wire.trouble or self._session.disconnect_reason
-        return UnreachableError(f"{self._name}: the connection was lost{said and ': '}{said}")
+            return shell_ended(self._name, stderr)
+        reason = self._session.wire.error or self._session.disconnect_reason
+        return UnreachableError(with_detail(f"{self._name}: the connection was lost", reason))
 
     def close(self) -> None:
         with contextlib.suppress(*LINK_ERRORS):

@@ -1,12 +1,12 @@
-"""What travels to the shell, and how the script's output is told from everything else that a log-in prints."""
+"""Builds the request for the shell, and separates the script's output from everything else that a login prints."""
 
 import os
 import shlex
 
 from slurmrun.errors import InputError
 
-# The three streams move to descriptors 5 to 7, where start-up files neither read nor write. `&&` keeps a script
-# that a lost link cut short from running. Its length comes first, or bash would read it a byte at a time.
+# The standard streams move to descriptors 5 to 7, which start-up files do not use. `&&` makes sure that a script does
+# not run if the connection was lost in the middle of it. Its length is sent first, so that bash can read it in blocks.
 _READER = (
     "set +euxv; IFS= read -r slurmrun_source <&7 && "
     'LC_ALL=C IFS= read -r -N "$slurmrun_source" slurmrun_source <&7 && eval "$slurmrun_source"'
@@ -18,7 +18,7 @@ _DEFAULTS = (
 
 
 def shell(*, login: bool) -> list[str]:
-    """The one command line. Its words hold no `'`, `!` or backslash, so sh, tcsh, fish and zsh read it alike."""
+    """The command line for every script. It has no `'`, `!` or backslash, so sh, tcsh, fish and zsh all accept it."""
     return ["sh", "-c", f'exec bash -{"l" * login}c "$0" 7<&0 6>&1 5>&2 </dev/null >/dev/null', _READER]
 
 
@@ -26,9 +26,9 @@ REMOTE_COMMAND = shlex.join(shell(login=True))
 
 
 def request(script: str, prelude: str, token: str) -> bytes:
-    """The bash source that runs `script` between markers. It goes ahead of the script's standard input."""
+    """The bash source that runs `script` between markers. It is sent before the script's standard input."""
     if "\0" in script + prelude:
-        raise InputError("shell code cannot hold a NUL character")
+        raise InputError("shell code cannot contain a NUL character")
     begin, end = f"builtin printf '\\377{token}<'", f"builtin printf '\\377{token}>%03d'"
     source = f"""unset slurmrun_source
 {_DEFAULTS}
@@ -46,10 +46,10 @@ def new_token() -> str:
 
 
 class Frame:
-    """Picks the bytes between the markers out of one stream."""
+    """Extracts the bytes between the start marker and the end marker of one stream."""
 
     def __init__(self, token: str) -> None:
-        # Text never holds 0xff, so no part of a line is ever held back as the possible start of a marker.
+        # UTF-8 text never contains 0xff, so text is never delayed as the possible start of a marker.
         self._begin, self._end = (b"\xff" + token.encode() + sign for sign in (b"<", b">"))
         self._held = b""
         self.before = b""
@@ -76,7 +76,10 @@ class Frame:
         return data[:cut]
 
     def release(self) -> bytes:
-        """After a silence: binary data that only looked like the start of a marker, which is written in one piece."""
+        """Return binary data that only looked like the start of a marker.
+
+        Call this when no data has arrived for a while. A real marker is written in one piece.
+        """
         if self._held.startswith(self._end):
             return b""
         held, self._held = self._held, b""

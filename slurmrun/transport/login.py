@@ -1,4 +1,4 @@
-"""Logs in to one host with fabric, by ssh's rules for host keys and identities."""
+"""Logs in to one host with fabric, following ssh's rules for host keys and identities."""
 
 import base64
 import contextlib
@@ -16,9 +16,7 @@ from slurmrun.errors import UnreachableError
 from slurmrun.transport.base import NeedsOpenSSHError
 from slurmrun.transport.known_hosts import KnownHosts
 from slurmrun.transport.target import Target
-from slurmrun.transport.wire import Wire
-
-LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
+from slurmrun.transport.wire import LINK_ERRORS, Wire
 
 
 class Session(paramiko.Transport):
@@ -44,20 +42,23 @@ _AGENT_LOCK = threading.Lock()
 
 
 class Login(paramiko.MissingHostKeyPolicy):
-    """It is fabric's host key policy and authentication strategy. With no keys loaded, every key is `missing`."""
+    """One login. It also serves as fabric's host key policy and authentication strategy.
+
+    No host keys are loaded into paramiko, so it calls `missing_host_key` for every key.
+    """
 
     def __init__(self, target: Target, via: Session | None) -> None:
         self._target, self._known = target, KnownHosts(target)
         for key in ("revokedhostkeys", "knownhostscommand"):
             if target.get(key):
-                raise NeedsOpenSSHError(f"{target.name}: fabric cannot check host keys by {key}; use openssh")
+                raise NeedsOpenSSHError(f"{target.name}: fabric does not support {key}; use transport: openssh")
         where = f"{target.name}: cannot connect to {target.hostname} port {target.port}"
         try:
             self._wire = Wire(target, via)
         except (*LINK_ERRORS, UnicodeError) as error:
             raise UnreachableError(f"{where}: {_cause(error)}") from None
         self._connection = fabric.Connection(
-            "host",  # never looked up, as the socket is given; fabric would misread some real names
+            "host",  # unused, because we pass the socket; fabric would parse some real names wrongly
             user=target.user,
             config=fabric.Config(lazy=True, ssh_config=paramiko.SSHConfig()),
             connect_timeout=target.connect_timeout,
@@ -78,7 +79,7 @@ class Login(paramiko.MissingHostKeyPolicy):
             if isinstance(error, IncompatiblePeer):
                 raise NeedsOpenSSHError(f"{where}: {error}; use transport: openssh") from None
             if isinstance(error, LINK_ERRORS):
-                raise UnreachableError(f"{where}: {self._wire.trouble or _cause(error)}") from None
+                raise UnreachableError(f"{where}: {self._wire.error or _cause(error)}") from None
             raise
         self.session: Session = self._connection.transport
         session = self.session
@@ -93,43 +94,43 @@ class Login(paramiko.MissingHostKeyPolicy):
         session.wire = wire
         session.set_log_channel(_SESSION_LOG.name)
         security = session.get_security_options()
-        # A server shows one key only, so ask for a type that we can check.
+        # A server sends only one host key, so ask for a type that we can check.
         security.key_types = sorted(security.key_types, key=lambda name: not self._known.has_key_for(name))
-        security.ciphers = sorted(security.ciphers, key=lambda name: "gcm" not in name)  # it spares the separate MAC
+        security.ciphers = sorted(security.ciphers, key=lambda name: "gcm" not in name)  # GCM needs no separate MAC
         return session
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         self._known.check(key)
 
     def authenticate(self, transport: Session) -> None:
-        target, why = self._target, "no usable key was found"
+        target, reason = self._target, "no usable key was found"
         with _agent(target) as agent_keys:
             for key in _identities(target, agent_keys):
                 try:
                     more = transport.auth_publickey(target.user, key)
                 except paramiko.BadAuthenticationType as error:
-                    why = f"the server wants {' or '.join(error.allowed_types)}"
+                    reason = f"the server requires {' or '.join(error.allowed_types)}"
                     break
                 except LINK_ERRORS as error:
                     if "too many authentication" in transport.disconnect_reason.lower():
-                        why = "too many keys were tried; set IdentitiesOnly"
+                        reason = "too many keys were tried; set IdentitiesOnly"
                         break
-                    # paramiko reports a lost link, too, as a failure to authenticate.
+                    # paramiko reports a lost connection as an authentication failure too.
                     if not transport.is_active() or "timeout" in str(error):
                         if isinstance(key, paramiko.AgentKey) and "signing" in str(error):
-                            why = "the agent would not sign"
+                            reason = "the SSH agent refused to sign"
                             break
                         raise EOFError from None
-                    why = "no key was accepted"
+                    reason = "no key was accepted"
                     continue
                 if transport.is_authenticated():
                     return
-                why = f"the server also wants {' or '.join(more)}"
+                reason = f"the server also requires {' or '.join(more)}"
                 if "publickey" not in more:
                     break
         raise NeedsOpenSSHError(
-            f"{target.name}: the log-in was refused for {target.user}: {why}.\n"
-            "Load the key with ssh-add; for a password or a second factor use transport: openssh."
+            f"{target.name}: the login was refused for {target.user}: {reason}.\n"
+            "Load the key with ssh-add. For a password or a second factor, use transport: openssh."
         )
 
 
@@ -161,28 +162,28 @@ def _connect_to_agent(path: str) -> paramiko.Agent:
 
 
 def _identities(target: Target, agent_keys: tuple[paramiko.AgentKey, ...]) -> Iterator[paramiko.PKey]:
-    """In ssh's order: the agent's keys that are configured, its other keys, then the files."""
-    held: dict[bytes, paramiko.PKey] = {key.asbytes(): key for key in agent_keys}
+    """Yield keys in ssh's order: the agent's keys that IdentityFile names, its other keys, and then the key files."""
+    in_agent: dict[bytes, paramiko.PKey] = {key.asbytes(): key for key in agent_keys}
     files = []
     for path in target.paths("identityfile"):
-        if (blob := _public(path)) in held:
-            yield held.pop(blob)
+        if (blob := _public_key(path)) in in_agent:
+            yield in_agent.pop(blob)
         else:
             files.append(path)
     if target.get("identitiesonly") != "yes":
-        yield from held.values()
+        yield from in_agent.values()
     for path in files:
         try:
             key = paramiko.PKey.from_path(path)
-        except Exception:  # absent, locked or of a type that paramiko lacks: each raises its own class
+        except Exception:  # the class differs for a missing file, a passphrase and an unsupported key type
             continue
         yield key
 
 
-def _public(path: str) -> bytes:
+def _public_key(path: str) -> bytes:
     with contextlib.suppress(OSError, ValueError, IndexError), open(path.removesuffix(".pub") + ".pub", "rb") as file:
         return base64.b64decode(file.read().split()[1])
-    # OpenSSH's private key files hold the public key in the clear, even when they are locked.
+    # OpenSSH's private key files contain the public key unencrypted, even if they have a passphrase.
     with contextlib.suppress(OSError, ValueError, IndexError), open(path, "rb") as file:
         message = paramiko.Message(base64.b64decode(file.read().split(b"-----")[2]))
         if message.get_bytes(15) == b"openssh-key-v1\0":
@@ -195,7 +196,7 @@ def _public(path: str) -> bytes:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, paramiko.ChannelException):
-        return f"the jump host says: {error.text}"
+        return f"the jump host reports: {error.text}"
     if isinstance(error, EOFError) or "banner" in str(error) or "No existing session" in str(error):
         return "the server closed the connection or did not answer"
     return getattr(error, "strerror", None) or str(error)

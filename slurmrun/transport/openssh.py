@@ -1,4 +1,4 @@
-"""Commands through the system's ssh, which share one log-in by a control socket."""
+"""Runs commands with the system's ssh. They share one login through a control socket."""
 
 import os
 import re
@@ -10,23 +10,23 @@ import weakref
 
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
-from slurmrun.transport.base import Link, LoginRefusedError, has_terminal, last_line
+from slurmrun.transport.base import Link, LoginRefusedError, has_terminal, last_line, with_detail
 from slurmrun.transport.process import ProcessLink
 from slurmrun.transport.target import Target
 
-# ssh takes the shell's place, and a watcher ends it when our end of its input closes, even if we are killed.
-# ControlPersist would not do: it expires between slow polls, and discards a jump host's errors.
-_WATCHED = """exec 3<&0
+# Runs ssh, and stops it when its standard input closes. That happens even if slurmrun is killed.
+# ControlPersist is not enough: it expires between slow polls, and it discards a jump host's errors.
+_RUN_UNTIL_INPUT_CLOSES = """exec 3<&0
 (trap '' INT QUIT HUP TERM; read -r _ <&3; kill $$; rm -rf "$0") >/dev/null 2>&1 &
 exec "$@" 3<&- </dev/null"""
 
-_FRESH_SECONDS = 5  # after which a shell that was started ahead may have lost its link
-_FIXED = (
+_MAX_IDLE_SECONDS = 5  # after this time, a shell that was started early may have lost its connection
+_FIXED_SETTINGS = (
     "RemoteCommand=none",
     "ClearAllForwardings=yes",
     "PermitLocalCommand=no",
     "Tunnel=no",
-    # Older versions have neither these settings nor a way for the user to switch them on.
+    # Older versions of ssh do not know these settings, so there is nothing to turn off.
     "IgnoreUnknown=StdinNull,ForkAfterAuthentication,SessionType",
 )
 
@@ -35,28 +35,28 @@ class OpenSSH:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._master: _Master | None = None
-        self._ahead: tuple[Link, float] | None = None
+        self._early: tuple[Link, float] | None = None
 
-    def open_ahead(self) -> None:
-        """Start the next command's shell now, if that takes no log-in."""
+    def open_early(self) -> None:
+        """Start the next command's shell now, if that is possible without a login."""
         if os.path.exists(path := self._target.get("controlpath")):
-            # With this proxy, ssh fails where the socket has outlived its master.
+            # With this proxy, ssh fails if the socket's master is gone, and does not log in.
             link = self._start(["-S", path.replace("%", "%%"), "-oControlMaster=no", "-oProxyCommand=false"])
             if self._user_has_master():
-                self._ahead = link, time.monotonic()
+                self._early = link, time.monotonic()
             else:
                 link.close()
 
     def open(self) -> Link:
-        ahead, self._ahead = self._ahead, None
-        if ahead and time.monotonic() - ahead[1] < _FRESH_SECONDS:
-            return ahead[0]
-        if ahead:
-            ahead[0].close()
-        return self._start(self._sharing())
+        early, self._early = self._early, None
+        if early and time.monotonic() - early[1] < _MAX_IDLE_SECONDS:
+            return early[0]
+        if early:
+            early[0].close()
+        return self._start(self._master_arguments())
 
-    def _start(self, sharing: list[str]) -> Link:
-        argv = self._argv(sharing, "SessionType=default", "LogLevel=ERROR")
+    def _start(self, master_arguments: list[str]) -> Link:
+        argv = self._argv(master_arguments, "SessionType=default", "LogLevel=ERROR")
         return ProcessLink([*argv, framing.REMOTE_COMMAND], self._target.env, self._failure, detach=False)
 
     def _user_has_master(self) -> bool:
@@ -64,21 +64,21 @@ class OpenSSH:
         return not subprocess.run(check, stdin=subprocess.DEVNULL, capture_output=True, env=self._target.env).returncode
 
     def close(self) -> None:
-        if self._ahead:
-            self._ahead[0].close()
-            self._ahead = None
+        if self._early:
+            self._early[0].close()
+            self._early = None
         if self._master:
             self._master.close()
             self._master = None
 
     def _argv(self, arguments: list[str], *settings: str) -> list[str]:
         target = self._target
-        wanted = [*_FIXED, *settings, "StdinNull=no", "ForkAfterAuthentication=no"]
+        wanted = [*_FIXED_SETTINGS, *settings, "StdinNull=no", "ForkAfterAuthentication=no"]
         wanted += [f"ConnectTimeout={target.connect_timeout}", f"ServerAliveInterval={target.alive_interval}"]
         return [*target.ssh(), "-Tax", *arguments, *(f"-o{setting}" for setting in wanted), "--", target.name]
 
-    def _sharing(self) -> list[str]:
-        """The arguments that reach a control master: the user's, or else our own."""
+    def _master_arguments(self) -> list[str]:
+        """Return the arguments for using a control master: the user's if there is one, and otherwise our own."""
         target = self._target
         if not (self._master and self._master.alive()):
             self.close()
@@ -93,20 +93,20 @@ class OpenSSH:
     def _log_in(self) -> "_Master":
         import tempfile
 
-        # A socket's path holds about 100 bytes, and ssh expands `%` in it.
+        # A socket's path is limited to about 100 bytes, and ssh expands `%` in it.
         short = re.fullmatch(r"[\w/.-]{1,50}", tempfile.gettempdir(), re.ASCII)
         directory = tempfile.mkdtemp(prefix="slurmrun-ssh-", dir=None if short else "/tmp")
         arguments = ["-N", "-S", f"{directory}/socket", "-oControlMaster=yes", "-oControlPersist=no"]
         master = _Master(directory, self._argv(arguments, "LogLevel=INFO"), self._target)
         try:
             if not master.wait_for_login():
-                raise self._failure(master.said(), "ssh ended before logging in")
+                raise self._failure(master.output(), "ssh ended before logging in")
         except BaseException:
             master.close()
             raise
         return master
 
-    def _failure(self, stderr: str, otherwise: str = "the connection was lost") -> UnreachableError:
+    def _failure(self, stderr: str, problem: str = "the connection was lost") -> UnreachableError:
         host = self._target.name
         if "Host key verification failed" in stderr:
             key = "its host key, or a jump host's," if self._target.get("proxyjump") else "its host key"
@@ -115,16 +115,16 @@ class OpenSSH:
             if changed := re.search(r"Offending \S+ key in (.*:\d+)", stderr):
                 return LoginRefusedError(
                     f"{host}: {key} has changed, and is not the one at {changed[1]}.\n"
-                    "If the administrators confirm it, delete that line."
+                    "If the administrators confirm the change, delete that line."
                 )
             return LoginRefusedError(f"{host}: {key} is not known.\n{self._target.how_to_trust()}")
         if refused := re.search(r".*(Permission denied \(|Too many authentication|Unable to negotiate).*", stderr):
-            return LoginRefusedError(f"{host}: the log-in was refused: {refused[0].strip()}")
+            return LoginRefusedError(f"{host}: the login was refused: {refused[0].strip()}")
         if direct := re.search(r"^ssh: (.*)", stderr, re.MULTILINE):
-            otherwise, stderr = "cannot connect", direct[1]
-        # A proxy or a jump host gives the cause, and vaguer lines follow it.
-        said = last_line(re.sub(r"(?m)^(kex_exchange_id|stdio forwarding failed|.* UNKNOWN port 65535).*", "", stderr))
-        return UnreachableError(f"{host}: {otherwise}{said and ': '}{said}")
+            problem, stderr = "cannot connect", direct[1]
+        # A proxy or a jump host prints the cause. Skip the less specific lines that follow it.
+        stderr = re.sub(r"(?m)^(kex_exchange_id|stdio forwarding failed|.* UNKNOWN port 65535).*", "", stderr)
+        return UnreachableError(with_detail(f"{host}: {problem}", last_line(stderr)))
 
 
 class _Master:
@@ -135,18 +135,18 @@ class _Master:
         self._log = f"{directory}/log"
         with open(self._log, "wb") as log:
             self._ssh = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHED, directory, *argv],
+                ["/bin/sh", "-c", _RUN_UNTIL_INPUT_CLOSES, directory, *argv],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env=target.env,
             )
-        self.close = weakref.finalize(self, _end, self._ssh, directory)
+        self.close = weakref.finalize(self, _stop_master, self._ssh, directory)
 
     def alive(self) -> bool:
         return self._ssh.poll() is None and os.path.exists(self.socket)
 
-    def said(self) -> str:
+    def output(self) -> str:
         with open(self._log, errors="replace") as log:
             return log.read()
 
@@ -154,19 +154,19 @@ class _Master:
         started, shown, terminal = time.monotonic(), 0, has_terminal()
         while not os.path.exists(self.socket):
             waited = time.monotonic() - started
-            # ssh's own time-outs do not cover every step; a person at a prompt may take any time.
+            # ssh's own timeouts do not cover every step. On a terminal there is no limit: ssh may be prompting.
             if self._ssh.poll() is not None or (waited > 180 and not terminal):
                 return False
             if terminal and waited > 3:
-                # A slow log-in may be waiting for the user to follow a banner's instructions.
-                said = self.said()
-                print(said[shown:], end="", file=sys.stderr, flush=True)
-                shown = len(said)
+                # A slow login may be waiting for the user to follow a banner's instructions.
+                output = self.output()
+                print(output[shown:], end="", file=sys.stderr, flush=True)
+                shown = len(output)
             time.sleep(0.002 if waited < 3 else 0.05)
         return True
 
 
-def _end(ssh: "subprocess.Popen[bytes]", directory: str) -> None:
+def _stop_master(ssh: "subprocess.Popen[bytes]", directory: str) -> None:
     assert ssh.stdin
     ssh.stdin.close()
     ssh.terminate()

@@ -11,7 +11,7 @@ from slurmrun.transport.base import TICK
 
 
 class ProcessLink:
-    """With `detach`, the child does the work itself: no signal, ours or the terminal's, may interrupt it."""
+    """Use `detach` if the child runs the script itself. Then neither we nor the terminal interrupt it by a signal."""
 
     def __init__(
         self, argv: Sequence[str], env: Mapping[str, str], failure: Callable[[str], UnreachableError], *, detach: bool
@@ -24,7 +24,7 @@ class ProcessLink:
         self._stdin, self._outputs = child.stdin, (child.stdout, child.stderr)
         self._failure, self._detach = failure, detach
         self._closed = False
-        # A descriptor must not be closed, and its number reused, under the thread that waits on it.
+        # A descriptor must not be closed while a thread waits on it, because its number could be reused.
         self._writing, self._reading = threading.Lock(), threading.Lock()
         self._writable, self._readable = selectors.PollSelector(), selectors.PollSelector()
         os.set_blocking(self._stdin.fileno(), False)
@@ -52,7 +52,7 @@ class ProcessLink:
             gone = self._child.poll() is not None
             ready = self._readable.select(TICK)
             if gone and not ready:
-                return None  # something that it started still holds the pipes
+                return None  # a process that the child started still has the pipes open
             data = [b"", b""]
             for key, _ in ready:
                 data[key.data] = os.read(key.fd, 1 << 16)

@@ -24,20 +24,20 @@ class Remote(Transport):
         self._file, self._kind = ssh_config, kind
         self._client: Client | None = None
         self._resolved: Target | None = None
-        self._lock = threading.Lock()  # threads share one log-in
+        self._lock = threading.Lock()  # threads share one login
         self._open_early()
 
     def _open_early(self) -> None:
-        """A channel of the user's control master takes two round trips to open, in which the caller can render.
+        """Start opening a channel of the user's control master. The caller can render during its two round trips.
 
-        This never logs in. After an error, the first command meets the same, and reports it.
+        This never logs in. Errors are ignored here, because the first command gets the same error and reports it.
         """
         with suppress(SlurmrunError, OSError):
             if self._kind != "fabric" and shutil.which("ssh"):
                 self._resolved = self._resolve()
                 if self._resolved.get("controlpath"):
                     self._client = client = OpenSSH(self._resolved)
-                    client.open_ahead()
+                    client.open_early()
 
     def _open(self) -> Link:
         with self._lock:
@@ -75,7 +75,7 @@ class Remote(Transport):
 
 
 def needs_openssh(target: Target) -> bool:
-    """Whether the configuration asks for something that fabric lacks."""
+    """Whether the configuration asks for something that fabric does not support."""
     from slurmrun.transport.known_hosts import has_authority
 
     values = ("controlpath", "certificatefile", "pkcs11provider", "revokedhostkeys", "knownhostscommand")
@@ -85,13 +85,12 @@ def needs_openssh(target: Target) -> bool:
         or any(target.get(key, "no") != "no" for key in switches)
         or not target.get("preferredauthentications", "publickey").startswith("publickey")
         or target.get("pubkeyauthentication") == "no"
-        or any(map(_special_key, target.paths("identityfile")))
+        or any(map(_is_certificate_or_security_key, target.paths("identityfile")))
         or has_authority(target)
     )
 
 
-def _special_key(path: str) -> bool:
-    """A certificate, or a security key."""
+def _is_certificate_or_security_key(path: str) -> bool:
     if os.path.exists(f"{path}-cert.pub") or (path.endswith(("_sk", "-cert.pub")) and os.path.exists(path)):
         return True
     try:

@@ -1,4 +1,4 @@
-"""What ssh's configuration says about one host."""
+"""The SSH settings of one host."""
 
 import getpass
 import os
@@ -28,7 +28,7 @@ class Target:
     options: dict[str, list[str]]
 
     def get(self, key: str, default: str = "") -> str:
-        """The value; empty for `none`, and `yes` or `no` where ssh also says true, false or off."""
+        """Return a setting. `none` becomes empty, `true` becomes `yes`, and `false` and `off` become `no`."""
         value = " ".join(self.options.get(key, [default]))
         return {"none": "", "true": "yes", "false": "no", "off": "no"}.get(value.lower(), value)
 
@@ -75,11 +75,11 @@ class Target:
         return list(dict.fromkeys(os.path.expandvars(os.path.expanduser(path)) for path in paths))
 
     def route(self) -> list["Target"]:
-        """The jump hosts in the order that they are entered, then this host."""
+        """Return the jump hosts in the order of connection, and then this host."""
         route = [self]
         while jumps := route[0].get("proxyjump"):
             if len(route) > 16:
-                raise InputError(f"{self.name}: ProxyJump goes round in a circle")
+                raise InputError(f"{self.name}: the ProxyJump settings form a loop")
             earlier, _, last = jumps.rpartition(",")
             last = route[0].expand(last)
             name = f"ssh://{last}" if re.search(r":\d+$|]$", last) and "://" not in last else last
@@ -105,10 +105,10 @@ def resolve(name: str, file: str | None, env: Mapping[str, str], *, jumps: str =
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=60)
     except subprocess.TimeoutExpired:
-        raise UnreachableError(f"{name}: `ssh -G` did not end; look at `Match exec` in the ssh configuration") from None
+        raise UnreachableError(f"{name}: `ssh -G` timed out; check `Match exec` in the SSH configuration") from None
     if done.returncode:
-        said = os.fsdecode(done.stderr).strip().partition("\n")[0]
-        raise InputError(f"{name}: ssh says: {last_line(said)}")
+        first_line = os.fsdecode(done.stderr).strip().partition("\n")[0]
+        raise InputError(f"{name}: ssh reports: {last_line(first_line)}")
     for line in os.fsdecode(done.stdout).splitlines():
         key, _, value = line.partition(" ")
         target.options.setdefault(key, []).extend(_files(value) if key.endswith("knownhostsfile") else [value])
@@ -116,13 +116,13 @@ def resolve(name: str, file: str | None, env: Mapping[str, str], *, jumps: str =
 
 
 def _files(value: str) -> list[str]:
-    """`ssh -G` joins file names with spaces, and does not quote those that hold one."""
+    """`ssh -G` joins file names with spaces, and does not quote those that contain a space."""
     pieces = re.split(r" (?=[/~%$])", value)
     return [name for piece in pieces for name in ([piece] if os.path.isabs(piece) or "~" in piece else piece.split())]
 
 
 def _split(name: str) -> tuple[str, str, str]:
-    """User, host and port."""
+    """Return the user, the host and the port."""
     if not name.startswith("ssh://"):
         user, _, host = name.rpartition("@")
         return user, host, ""

@@ -1,17 +1,26 @@
-"""A throw-away sandbox for a benchmark."""
+"""A temporary sandbox, and the other helpers that several benchmarks use."""
 
-import runpy
+import importlib
 import shutil
 import subprocess
+import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from os import environ
 from pathlib import Path
 from typing import Any
 
+from benchmarks.command import ROOT
 from slurmrun.sandbox import Sandbox, Settings
+from slurmrun.sandbox.processes import wait_until
+
+
+def support(name: str) -> Any:
+    """Import a module from tests/support."""
+    if str(ROOT / "tests") not in sys.path:
+        sys.path.append(str(ROOT / "tests"))
+    return importlib.import_module(f"support.{name}")
 
 
 @contextmanager
@@ -29,12 +38,15 @@ def sandbox(settings: Settings) -> Iterator[Sandbox]:
 @contextmanager
 def relayed_profile(box: Sandbox) -> Iterator[tuple[Path, Any]]:
     """A profile that reaches the sandbox through the tests' relay, which counts the bytes."""
-    relay_class = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/relay.py"))["Relay"]
-    with relay_class(box.ssh_port) as relay:
+    with support("relay").Relay(box.ssh_port) as relay:
         config, profile = box.directory.parent / "ssh_config", box.directory.parent / "relayed.yaml"
-        config.write_text(f"Port {relay.port}\nHostKeyAlias [127.0.0.1]:{box.ssh_port}\n{box.ssh_config.read_text()}")
+        config.write_text(relayed_ssh_config(box, relay))
         profile.write_text(box.profile.read_text().replace(str(box.ssh_config), str(config)))
         yield profile, relay
+
+
+def relayed_ssh_config(box: Sandbox, relay: Any) -> str:
+    return f"Port {relay.port}\nHostKeyAlias [127.0.0.1]:{box.ssh_port}\n{box.ssh_config.read_text()}"
 
 
 def slurm(box: Sandbox, *argv: str) -> str:
@@ -42,8 +54,5 @@ def slurm(box: Sandbox, *argv: str) -> str:
 
 
 def until(condition: Callable[[], object], seconds: float = 300) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError("the benchmark's job did not get there")
-        time.sleep(0.05)
+    if not wait_until(condition, seconds):
+        raise TimeoutError(f"the benchmark's job did not reach the expected state in {seconds} s")
