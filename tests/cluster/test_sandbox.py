@@ -22,7 +22,7 @@ import slurmrun
 from slurmrun.sandbox import Sandbox, SandboxError, Settings, packages, programs
 from slurmrun.sandbox.processes import Process, wait_until
 
-# Leaves its session, its parent and its environment behind.
+# A process that detaches from its session and its parent, and has an empty environment.
 ORPHAN = "(env -i setsid sleep 600 >/dev/null 2>&1 </dev/null &)"
 
 
@@ -99,7 +99,7 @@ def test_two_nodes_run_a_step_over_ssh(shared):
     assert sorted(lines.splitlines()) == ["n1 0,1", "n2 0,1"]
 
 
-def test_a_session_is_at_home_in_the_sandbox(shared):
+def test_an_ssh_session_has_its_home_in_the_sandbox(shared):
     assert ssh(shared, 'echo "$HOME"; pwd').splitlines() == [str(shared.home)] * 2
 
 
@@ -110,7 +110,7 @@ def test_the_profile_finds_slurm_from_a_login_shell(shared):
     assert ssh(shared, "bash -l probe").splitlines() == ["main* infinite", "short 10:00", "urgent infinite"]
 
 
-def test_jobs_do_not_inherit_the_sandboxes_libraries(shared):
+def test_jobs_do_not_inherit_the_libraries_of_the_sandbox(shared):
     assert "\nLD_" not in "\n" + slurm(shared, "srun", "/usr/bin/env")
 
 
@@ -137,27 +137,27 @@ def test_a_second_up_changes_nothing(shared):
     assert (shared.ssh_port, shared.nodes) == (before, ("n1", "n2", "n3", "n4"))
 
 
-def test_down_ends_jobs_orphans_and_sessions_but_no_bystander(box):
+def test_down_kills_jobs_orphans_and_sessions_but_no_other_process(box):
     submit(box, f"trap '' TERM; {ORPHAN}; sleep 600")
     ssh(box, ORPHAN)
     assert wait_until(lambda: len(sleepers(box.processes())) == 3, 30)
     assert len(sleepers(box.job_processes())) == 2
     everything = list(filter(None, map(Process.read, box.processes())))
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=box.env(), cwd=box.workdir) as bystander:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=box.env(), cwd=box.workdir) as unrelated:
         box.down()
-        assert bystander.poll() is None
+        assert unrelated.poll() is None
     assert [process for process in everything if process.alive()] == []
     assert not box.is_up()
 
 
-def test_a_reused_pid_is_left_alone(box):
+def test_a_process_with_a_reused_pid_is_not_killed(box):
     box.stop_daemon("sshd")
     pid_file = box.directory / "daemons/pids/sshd"
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
-        pid_file.write_text(f"{bystander.pid} {pid_file.read_text().partition(' ')[2]}")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as unrelated:
+        pid_file.write_text(f"{unrelated.pid} {pid_file.read_text().partition(' ')[2]}")
         assert not box.is_up()
         box.down()
-        assert bystander.poll() is None
+        assert unrelated.poll() is None
 
 
 def test_down_works_after_the_directory_was_deleted(box):
@@ -186,7 +186,7 @@ def test_up_recovers_from_a_crash_with_its_files_and_higher_job_ids(box):
 @pytest.mark.parametrize(
     "settings", [Settings(slurm_conf={"NoSuchKey": 1}), Settings(sshd_conf=("NoSuchKey 1",))], ids=["slurm", "sshd"]
 )
-def test_a_failed_up_quotes_the_daemon_and_leaves_nothing(tmp_path, settings):
+def test_a_failed_up_shows_the_daemons_error_and_leaves_no_process(tmp_path, settings):
     box = Sandbox(tmp_path)
     with pytest.raises(SandboxError, match="NoSuchKey"):
         box.up(settings)
@@ -216,7 +216,7 @@ def test_a_killed_node_loses_its_job_and_returns_to_service(box):
     assert slurm(box, "srun", "-w", "n2", "/bin/echo", "back") == "back"
 
 
-def test_jobs_outlive_a_restart_of_the_controller_and_sshd(box):
+def test_jobs_survive_a_restart_of_the_controller_and_sshd(box):
     job_id = submit(box, "sleep 600")
     assert wait_until(lambda: sleepers(box.job_processes()), 30)
     for name in ("slurmctld", "sshd"):
@@ -242,7 +242,7 @@ def test_root_runs_the_daemons_for_an_ordinary_submitter(public_dir):
             ssh(box, "scontrol update PartitionName=main State=DOWN")
 
 
-def test_an_ordinary_user_runs_it_all(public_dir):
+def test_the_sandbox_works_without_root(public_dir):
     user = pwd.getpwnam("nobody")
     python = shutil.which("python3", path=os.defpath) or needs.missing("a Python that any account can run")
     shutil.copytree(Path(slurmrun.__file__).parent, public_dir / "slurmrun")
@@ -286,7 +286,7 @@ def test_debian_13s_slurm_runs_this_machines_python(tmp_path):
     assert box.processes() == []
 
 
-def test_isolated_keeps_the_user_and_leaves_no_route_out():
+def test_isolated_keeps_the_user_and_has_no_network_route():
     script = "echo ${SLURMRUN_TEST_ISOLATED-no}; id -u; readlink /proc/self/ns/net; tail -n +2 /proc/net/route"
     isolated, uid, namespace, *routes = output(REPOSITORY / "scripts/isolated", "sh", "-c", script).splitlines()
     if isolated == "no":

@@ -1,4 +1,4 @@
-"""The transports against a real sshd on loopback. Those that take `transport` run on the local one too."""
+"""The transports against a real sshd on loopback. Tests that use `transport` also run on the local transport."""
 
 import contextlib
 import hashlib
@@ -90,7 +90,7 @@ def relay(server):
 
 @pytest.fixture
 def config(server, tmp_path):
-    """Writes an ssh_config in which every name means the server. `lines` come first, and so win."""
+    """Writes an ssh_config in which every name means the server. `lines` override the defaults."""
 
     def write(*lines, port="plain", keys=("user",), known="* ED25519"):
         port = server.ports.get(port, port)
@@ -139,14 +139,14 @@ def test_only_the_scripts_own_output_arrives(transport):
     assert "quota is low\nloaded" in result.startup
 
 
-def test_binary_data_both_ways_at_once(transport):
+def test_binary_data_is_sent_and_received_at_the_same_time(transport):
     data = os.urandom(20 << 20)
     with transport.stream("tee /dev/stderr", [data]) as stream:
         assert hashlib.sha1(b"".join(stream)).digest() == hashlib.sha1(data).digest()
     assert stream.status == 0
 
 
-def test_output_comes_at_once_and_leaving_ends_the_script(transport, tmp_path):
+def test_output_is_not_delayed_and_closing_the_stream_ends_the_script(transport, tmp_path):
     script = f"trap '' PIPE; printf first; while [ ! -e {tmp_path}/go ]; do sleep .02; done; yes; touch {tmp_path}/end"
     with transport.stream(script) as stream:
         assert next(iter(stream)) == b"first"
@@ -155,13 +155,13 @@ def test_output_comes_at_once_and_leaving_ends_the_script(transport, tmp_path):
     assert transport.run("exit 4").status == 4
 
 
-def test_a_script_that_leaves_its_input_unread(transport):
+def test_a_script_need_not_read_all_its_input(transport):
     result = transport.run("head -c 3; exit 7", itertools.repeat(b"x" * 65536))
     assert (result.status, result.stdout) == (7, b"xxx")
 
 
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
-def test_failing_input_propagates_and_the_script_sees_its_end(transport, tmp_path, error):
+def test_an_input_error_is_raised_and_the_script_sees_end_of_file(transport, tmp_path, error):
     def source():
         yield b"half"
         raise error("mine")
@@ -172,7 +172,7 @@ def test_failing_input_propagates_and_the_script_sees_its_end(transport, tmp_pat
     assert (tmp_path / "got").read_bytes() == b"half"
 
 
-def test_odd_endings(transport):
+def test_syntax_errors_signals_and_early_exits_are_reported(transport):
     assert transport.run("if then").status == 2
     assert transport.run("set -e; false; exit 9").status == 1
     assert transport.run("exec sh -c 'kill -9 $$'").status == 137
@@ -189,7 +189,7 @@ def test_threads_share_one_login(config, relay, kind):
 
 
 @both
-def test_more_commands_than_the_server_allows_sessions(config, kind):
+def test_more_commands_can_run_than_max_sessions_allows(config, kind):
     transport = connect("lab", ssh_config=config(port="few-sessions"), kind=kind)
     with transport, transport.stream("while printf x; do sleep .05; done") as first:
         next(iter(first))
@@ -197,13 +197,13 @@ def test_more_commands_than_the_server_allows_sessions(config, kind):
 
 
 @both
-def test_tcsh_and_settings_meant_for_interactive_use(config, kind):
+def test_commands_work_with_tcsh_and_with_interactive_ssh_settings(config, kind):
     needs.program("tcsh")
     assert works(config("RequestTTY force", "RemoteCommand false", "StdinNull yes", port="tcsh"), kind)
 
 
 @both
-def test_a_cut_link_is_reported_and_then_mended(config, relay, kind, capfd, tmp_path):
+def test_a_lost_connection_is_reported_and_the_next_command_reconnects(config, relay, kind, capfd, tmp_path):
     with connect("lab", ssh_config=config(port=relay.port), kind=kind) as transport:
         transport.run("true")
         relay.cut_after_up(5_000_000)
@@ -225,7 +225,7 @@ def test_a_cut_link_is_reported_and_then_mended(config, relay, kind, capfd, tmp_
 
 
 @both
-def test_a_silent_script_is_fine_and_a_silent_link_is_not(config, relay, kind):
+def test_a_dead_connection_times_out_but_a_quiet_script_does_not(config, relay, kind):
     file = config("ServerAliveInterval 1", "ServerAliveCountMax 1", port=relay.port)
     with connect("lab", ssh_config=file, kind=kind) as transport:
         chunks = iter(transport.stream("sleep 2.5; while printf a; do sleep .1; done"))
@@ -236,7 +236,7 @@ def test_a_silent_script_is_fine_and_a_silent_link_is_not(config, relay, kind):
 
 
 @both
-def test_no_server(server, config, kind):
+def test_a_server_that_does_not_answer_is_unreachable(server, config, kind):
     with pytest.raises(UnreachableError, match=r"^lab: .*Connection refused$") as caught:
         works(config(port=server.closed_port), kind)
     assert not isinstance(caught.value, LoginRefusedError)
@@ -244,9 +244,9 @@ def test_no_server(server, config, kind):
         works(config("ConnectTimeout 1", port=mute.getsockname()[1]), kind)
 
 
-@both
+@pytest.mark.parametrize("kind", ["fabric", "openssh", "no ssh"])
 @pytest.mark.parametrize(
-    ("known", "line", "complaint"),
+    ("known", "line", "error"),
     [
         ("[127.0.0.1]:PORT RSA", "", None),
         ("# note\n\nbroken\n|1|x|y a b\n[127.0.0.?]:* ECDSA", "", None),
@@ -262,13 +262,22 @@ def test_no_server(server, config, kind):
         ("* ED25519@revoked * ED25519", "", "revoked"),
     ],
 )
-def test_host_keys(config, kind, known, line, complaint):
+def test_host_keys_are_checked_by_the_rules_of_ssh(config, kind, known, line, error, monkeypatch):
+    if kind == "no ssh":
+        kind = "auto"
+        monkeypatch.setenv("PATH", "")
     file = config(line, known=known)
-    assert complaint in refusal(file, kind) if complaint else works(file, kind)
+    assert error in refusal(file, kind) if error else works(file, kind)
+
+
+@pytest.mark.parametrize("name", ["[127.0.0.1]:PORT", "127.0.0.1", "other,*"])
+@pytest.mark.parametrize("strict", ["no", "accept-new"])
+def test_fabric_refuses_a_revoked_key_even_if_it_accepts_new_hosts(config, name, strict):
+    assert "revoked" in refusal(config(f"StrictHostKeyChecking {strict}", known=f"@revoked {name} ED25519"), "fabric")
 
 
 @pytest.mark.parametrize(("writer", "reader"), [("fabric", "openssh"), ("openssh", "fabric")])
-def test_each_reads_the_hashed_key_that_the_other_recorded(config, tmp_path, writer, reader):
+def test_each_transport_reads_the_hashed_host_that_the_other_recorded(config, tmp_path, writer, reader):
     new = tmp_path / "my hosts"
     new.write_text("# no final newline" if writer == "fabric" else "")
     file = config("StrictHostKeyChecking accept-new", "HashKnownHosts yes", f'UserKnownHostsFile "{new}"', known="")
@@ -290,7 +299,7 @@ def test_jump_hosts_are_used_and_checked(config, relay, kind, monkeypatch):
 
 
 @both
-def test_a_proxy_command(config, kind, tmp_path):
+def test_a_proxy_command_is_used_and_its_error_is_shown(config, kind, tmp_path):
     proxy = f"ProxyCommand sh -c 'touch {tmp_path}/used; exec ssh -F {tmp_path}/config -W %h:%p gate'"
     with connect("lab", ssh_config=config("Host lab", proxy), kind=kind) as transport:
         assert transport.run("exit 6").status == 6
@@ -300,15 +309,16 @@ def test_a_proxy_command(config, kind, tmp_path):
 
 
 @both
-def test_identities(config, kind):
+def test_key_files_are_tried_in_order(config, kind):
     assert works(config(keys=["absent", "stranger", "locked", "rsa"]), kind)
     assert works(config(port="two-keys", keys=["user", "second"]), kind)
     assert "refused" in refusal(config(port="two-keys"), kind)
-    assert "refused" in refusal(config(port="few-sessions", keys=["stranger", "user"]), kind)
+    assert "too many" in refusal(config(port="few-sessions", keys=["stranger", "user"]), kind).lower()
 
 
 @both
-def test_the_agent(config, server, kind, tmp_path):
+def test_the_agent_that_identity_agent_names_is_used(config, server, kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "another-agent"))
     agent_socket = server.dir / f"agent-{kind}"
     with subprocess.Popen(["ssh-agent", "-Da", agent_socket], stdout=subprocess.DEVNULL) as agent:
         try:
@@ -317,13 +327,14 @@ def test_the_agent(config, server, kind, tmp_path):
             subprocess.run(["ssh-add", "-q", server.dir / "rsa"], env=env, check=True)
             line = f"IdentityAgent {agent_socket}"
             assert works(config(line, keys=["stranger"]), kind)
+            assert os.environ["SSH_AUTH_SOCK"] == str(tmp_path / "another-agent")
             assert works(config(line, "IdentitiesOnly yes", keys=["rsa.pub"]), kind)
             assert "refused" in refusal(config(line, "IdentitiesOnly yes", keys=["stranger"]), kind)
         finally:
             agent.terminate()
 
 
-def test_the_users_master_serves_where_no_key_does(config, relay, server):
+def test_the_users_control_master_works_without_a_valid_key(config, relay, server):
     lines = ["ControlMaster auto", f"ControlPath {server.dir}/master", "ControlPersist 30"]
     file = config(*lines, port=relay.port)
     try:
@@ -334,7 +345,7 @@ def test_the_users_master_serves_where_no_key_does(config, relay, server):
         subprocess.run(["ssh", "-F", file, "-O", "exit", "lab"], capture_output=True)
 
 
-def test_a_shell_starts_ahead_through_the_users_master_but_a_log_in_does_not(config, relay, server, tmp_path):
+def test_a_shell_starts_early_only_if_it_needs_no_login(config, relay, server, tmp_path):
     started, profile = tmp_path / "started", server.sandbox.home / ".bash_profile"
     file = config("ControlMaster auto", f"ControlPath {server.dir}/master", "ControlPersist 30", port=relay.port)
     with socket.socket(socket.AF_UNIX) as stale:
@@ -352,7 +363,7 @@ def test_a_shell_starts_ahead_through_the_users_master_but_a_log_in_does_not(con
         subprocess.run(["ssh", "-F", file, "-O", "exit", "lab"], capture_output=True)
 
 
-def test_auto_falls_back_and_ssh_asks_at_the_terminal_once(config):
+def test_auto_falls_back_to_ssh_which_prompts_only_once(config):
     file = config("BatchMode no", port="two-keys", keys=["user", "locked"], known="")
     code = f"""import os
 os.close(os.open(os.ttyname(0), os.O_RDWR))  # makes it the controlling terminal
@@ -380,7 +391,7 @@ with connect("lab", ssh_config={file!r}) as lab:
 
 
 @pytest.mark.parametrize("ending", ["lab.close()", "os.kill(os.getpid(), 9)"])
-def test_the_private_master_ends_with_us(config, tmp_path, ending):
+def test_our_control_master_ends_when_slurmrun_ends(config, tmp_path, ending):
     code = f"""import os
 from slurmrun.transport import connect
 lab = connect("lab", ssh_config={config()!r}, kind="openssh")

@@ -11,7 +11,7 @@ from slurmrun.errors import InputError
 from slurmrun.sandbox import SandboxError, Settings, network, packages
 
 
-def test_a_port_in_use_on_a_nodes_address_is_passed_over(monkeypatch):
+def test_a_port_in_use_on_a_nodes_address_is_skipped(monkeypatch):
     monkeypatch.setattr(network, "_PORTS", range(65100, 65102))
     with socket.create_server(("127.0.2.1", 65100)):
         for _ in range(20):
@@ -32,12 +32,12 @@ def test_a_reserved_port_is_kept_for_its_daemon(monkeypatch):
 
 
 @pytest.mark.parametrize("nodes", [(), ("a", "a"), ("a b",), ("sshd",), ("n" * 31,)])
-def test_impossible_node_names_are_refused(nodes):
+def test_invalid_node_names_are_refused(nodes):
     with pytest.raises(InputError, match="node"):
         Settings(nodes=nodes)
 
 
-def test_callers_at_once_unpack_once(tmp_path, monkeypatch):
+def test_concurrent_callers_unpack_a_package_only_once(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURMRUN_SANDBOX_PACKAGES", str(tmp_path))
     builds = []
 

@@ -1,4 +1,4 @@
-"""The local transport, the framing, and the reader of ssh_config."""
+"""The local transport, the framing, and the SSH settings of a host."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ from slurmrun.transport.target import resolve
 
 
 @given(st.binary(), st.lists(st.sampled_from([b"\xff", b"\xfftok", b"a", b"\0", b"\n"])), st.integers(1, 12))
-def test_a_frame_survives_any_chunking(noise, parts, size):
+def test_output_is_extracted_however_it_is_split_into_chunks(noise, parts, size):
     body = b"".join(parts)
     data = noise.replace(b"tok", b"") + b"\xfftok<" + body + b"\xfftok>042" + noise
     frame = Frame("tok")
@@ -27,24 +27,24 @@ def test_a_frame_survives_any_chunking(noise, parts, size):
     assert frame.status == 42
 
 
-def test_the_heavy_libraries_load_late():
+def test_fabric_is_not_imported_before_the_first_command():
     code = "import sys, slurmrun.transport as t; t.connect('x'); print({'fabric', 'paramiko'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"set()\n"
 
 
 @pytest.mark.parametrize("host", ["-v", "", "a b", "a\nb"])
-def test_bad_hosts(host):
+def test_an_invalid_host_is_refused(host):
     with pytest.raises(InputError, match="not a host"):
         connect(host)
 
 
-def test_a_missing_ssh_config(tmp_path):
+def test_a_missing_ssh_config_is_reported(tmp_path):
     with pytest.raises(InputError, match="no file"):
         connect("lab", ssh_config=str(tmp_path / "absent"))
 
 
 @pytest.mark.parametrize("slurm_on_path", [True, False])
-def test_a_login_shell_only_to_find_slurm(tmp_path, monkeypatch, slurm_on_path):
+def test_a_login_shell_is_used_only_if_slurm_is_not_on_path(tmp_path, monkeypatch, slurm_on_path):
     (tmp_path / "bash").symlink_to(needs.program("bash"))
     if slurm_on_path:
         (tmp_path / "sbatch").symlink_to(needs.program("true"))
@@ -70,7 +70,7 @@ def test_ctrl_c_lets_a_local_script_finish(tmp_path):
 
 
 @pytest.mark.parametrize("host", ["lab", "me@lab", "ssh://me@lab:7", "gpu1", "gpu2", "far", "other"])
-def test_our_reader_agrees_with_ssh(tmp_path, monkeypatch, host):
+def test_the_route_to_a_host_is_the_same_without_ssh(tmp_path, monkeypatch, host):
     needs.program("ssh")
     (tmp_path / "a.conf").write_text("Host lab\n HostName %h.example\n Port=2200\nHost never\n User nobody\n")
     (tmp_path / "b.inc").write_text('IdentityFile "/my keys/%r"\nProxyJump a@one:2,lab\n')
@@ -107,8 +107,8 @@ Host *
 
 
 @pytest.mark.parametrize("ssh", [True, False])
-@pytest.mark.parametrize(("text", "message"), [("ProxyJump a,lab", "circle|loop"), ("Match nonsense x", "[Mm]atch")])
-def test_a_broken_ssh_config(tmp_path, monkeypatch, ssh, text, message):
+@pytest.mark.parametrize(("text", "message"), [("ProxyJump a,lab", "loop"), ("Match nonsense x", "[Mm]atch")])
+def test_a_broken_ssh_config_is_reported(tmp_path, monkeypatch, ssh, text, message):
     (tmp_path / "config").write_text(text + "\n")
     if not ssh:
         monkeypatch.setenv("PATH", "")
@@ -130,7 +130,7 @@ def test_a_broken_ssh_config(tmp_path, monkeypatch, ssh, text, message):
         ("UserKnownHostsFile DIR/authority", True),
     ],
 )
-def test_when_auto_takes_openssh(tmp_path, line, needed):
+def test_auto_chooses_openssh_for_settings_that_fabric_does_not_support(tmp_path, line, needed):
     (tmp_path / "signed-cert.pub").touch()
     (tmp_path / "token.pub").write_text("sk-ssh-ed25519@openssh.com AAAA")
     (tmp_path / "authority").write_text("@cert-authority * ssh-ed25519 AAAA")
