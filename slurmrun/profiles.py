@@ -12,6 +12,7 @@ import jinja2
 import msgspec
 
 from slurmrun import home
+from slurmrun.accelerators import for_gres
 from slurmrun.config.cluster import Cluster, load_cluster, profiles
 from slurmrun.config.overrides import node_of
 from slurmrun.config.reader import read
@@ -93,7 +94,7 @@ def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container:
         container=container,
         gres=gres,
         other_gres=[name for name in gres_counts if name != gres],
-        accelerator="cpu" if gres is None else "nvidia" if "gpu" in gres.lower() else "ascend",
+        accelerator="cpu" if gres is None else for_gres(gres).name,
         devices=devices,
         cpus=min((node.cpus for node in typical), default=None),
         memory=slurm_size(min((node.megabytes for node in typical), default=0)),

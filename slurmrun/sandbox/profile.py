@@ -23,7 +23,7 @@ node: {{devices: {DEVICES}, cpus: {CPUS}, memory: {MEMORY_MB}M}}
 # A login shell resets PATH, and the sandbox's Slurm commands are in a folder of their own.
 login_setup:
   - {_yaml(_put_on_path(layout.bin))}
-# Jobs use the Python that started the sandbox, and its torchrun.
+# Jobs use the Python that started the sandbox, and the programs that are installed with it.
 host_setup:
   - {_yaml(_put_on_path(Path(sys.executable).parent))}
 """,

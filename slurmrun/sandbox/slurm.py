@@ -19,7 +19,8 @@ from slurmrun.sandbox.settings import Settings
 CPUS = 64
 MEMORY_MB = 64000
 DEVICES = 8
-_GRES = ("gpu", "npu")
+# Slurm's name for the devices of each accelerator. The sandbox uses only the standard library, so it has its own list.
+GRES = ("gpu", "npu")
 
 
 def configure(layout: Layout, link: Path, programs: Programs, net: Network, settings: Settings) -> dict[str, Daemon]:
@@ -96,10 +97,10 @@ def _munged(link: Path, programs: Programs) -> Daemon:
 
 def _write_devices(link: Path) -> None:
     # Slurm sets CUDA_VISIBLE_DEVICES only for files that are devices.
-    for kind in _GRES:
+    for kind in GRES:
         for index in range(DEVICES):
             (link / "dev" / f"{kind}{index}").symlink_to(os.devnull)
-    (link / "gres.conf").write_text("".join(f"Name={kind} File={link}/dev/{kind}[0-{DEVICES - 1}]\n" for kind in _GRES))
+    (link / "gres.conf").write_text("".join(f"Name={kind} File={link}/dev/{kind}[0-{DEVICES - 1}]\n" for kind in GRES))
 
 
 def _slurm_conf(layout: Layout, link: Path, programs: Programs, net: Network, settings: Settings) -> str:
@@ -129,7 +130,7 @@ def _slurm_conf(layout: Layout, link: Path, programs: Programs, net: Network, se
         "SelectType": "select/cons_tres",
         "SelectTypeParameters": "CR_Core_Memory",
         "DefMemPerCPU": MEMORY_MB // CPUS,
-        "GresTypes": ",".join(_GRES),
+        "GresTypes": ",".join(GRES),
         "SchedulerParameters": "batch_sched_delay=0,sched_interval=1,sched_min_interval=0",
         "PreemptType": "preempt/partition_prio",
         "PreemptMode": "REQUEUE",
@@ -139,7 +140,7 @@ def _slurm_conf(layout: Layout, link: Path, programs: Programs, net: Network, se
     }
     # Slurm reads its keys in any case.
     merged = {key.lower(): (key, value) for key, value in (*defaults.items(), *settings.slurm_conf.items())}
-    gres = ",".join(f"{kind}:{DEVICES}" for kind in _GRES)
+    gres = ",".join(f"{kind}:{DEVICES}" for kind in GRES)
     lines = [
         *(
             f"NodeName={node} NodeHostname={host.name} NodeAddr={host.address} Port={host.port} "

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.lab import output
 
+from slurmrun.accelerators import WITH_DEVICES
 from slurmrun.errors import InputError
-from slurmrun.sandbox import SandboxError, Settings, network, packages
+from slurmrun.sandbox import SandboxError, Settings, network, packages, slurm
 
 
 def test_a_port_in_use_on_a_nodes_address_is_skipped(monkeypatch):
@@ -48,3 +49,7 @@ def test_concurrent_callers_unpack_a_package_only_once(tmp_path, monkeypatch):
     with ThreadPoolExecutor() as pool:
         assert all(pool.map(lambda _: (packages.cached("tree", build) / "whole").exists(), range(3)))
     assert len(builds) == 1
+
+
+def test_the_nodes_have_devices_for_every_accelerator():
+    assert {accelerator.gres for accelerator in WITH_DEVICES} == set(slurm.GRES)
