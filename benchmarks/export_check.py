@@ -11,8 +11,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import yaml
-
 from benchmarks.command import Command, Failure
 from slurmrun.home import RECIPES, TEMPLATES
 
@@ -23,7 +21,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def tensor_shapes() -> Shapes:
-    config = yaml.safe_load((RECIPES / "models/qwen3-32b.yaml").read_text())
+    config = json.loads((RECIPES / "models/qwen3-32b.json").read_bytes())
     hidden, inner, head = config["hidden_size"], config["intermediate_size"], config["head_dim"]
     queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]
     layer: Shapes = {

@@ -13,6 +13,7 @@ from slurmrun.sandbox import Sandbox, Settings
 SLURM_DEFAULT_CRED_EXPIRE = 120
 CRASHES = 7
 HANG_AFTER = 20
+HANG_MESSAGE = "no sign of life"  # what the job logs when it detects a hang
 WATCH_SECONDS = 60
 
 
@@ -46,7 +47,7 @@ def hang_to_detection(client: Client) -> float:
     command = "sleep 3; echo up; date +%s.%N > last.$SLURMRUN_NODE_RANK; sleep 600"
     run = launch(client, command, when="[hang]", hang_after=f"{HANG_AFTER}s", max=0)
     log = Path(run.dir, "logs/attempt-0/slurmrun.log")
-    until(lambda: log.exists() and "no sign of life" in log.read_text())
+    until(lambda: log.exists() and HANG_MESSAGE in log.read_text())
     return time.time() - max(timestamps(run, "last.0") + timestamps(run, "last.1"))
 
 
