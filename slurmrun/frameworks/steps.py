@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Iterable
+from importlib import import_module
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from slurmrun.frameworks.record import Trainer
 
 # The metrics of one step. None stands for NaN and infinity, which JSON cannot hold.
 Values = dict[str, float | None]
@@ -33,12 +36,29 @@ class StepFormat(Struct, frozen=True, kw_only=True):
     bar_title: str | None = None  # the text before the progress bar of the whole training
     counts_across_epochs: bool = False  # whether step numbers continue where a progress bar starts again
     headline: dict[str, list[str]]  # patterns for the names of the loss, reward and so on, the best first
-    step_time: dict[str, float]  # the metrics that hold a step's duration, with their unit in seconds
+    step_time: dict[str, float]  # the metrics that hold a step's duration, with their unit in seconds; the best first
     gradient_norm: str  # finds the name of the gradient norm
     skipped_steps: str | None = None  # finds the name of the metric that counts steps without an update
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """For templates/frameworks/common/training.sh, which reads the first steps while the job runs."""
+        name, unit = next(iter(self.step_time.items()))
+        return {
+            "step_line": self.pattern,
+            "gradient_norm": self.gradient_norm,
+            "step_time": re.sub("[()]", r"[\g<0>]", name),
+            "step_time_unit": str(unit),
+            "skipped_steps": self.skipped_steps or "",
+        }
+
     def read(self, line: str) -> StepLine | PlannedSteps | None:
         raise NotImplementedError
+
+
+def format_of(trainer: Trainer) -> StepFormat:
+    step_format: StepFormat = import_module(trainer.step_format).FORMAT
+    return step_format
 
 
 def named_numbers(pattern: str, parts: Iterable[str]) -> Values:

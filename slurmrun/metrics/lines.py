@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from importlib import import_module
 
 from msgspec import Struct
 
 from slurmrun.frameworks import FRAMEWORKS
 from slurmrun.frameworks.record import Trainer
-from slurmrun.frameworks.steps import COUNT, NUMBER, PlannedSteps, StepFormat, StepLine, numbers
+from slurmrun.frameworks.steps import COUNT, NUMBER, PlannedSteps, StepFormat, StepLine, format_of, numbers
 from slurmrun.frameworks.steps import Values as Values
 
-_FORMATS: list[StepFormat] = [
-    import_module(each.step_format).FORMAT for each in FRAMEWORKS.values() if isinstance(each, Trainer)
-]
+_FORMATS = [format_of(each) for each in FRAMEWORKS.values() if isinstance(each, Trainer)]
 _BAR_TITLE = "|".join(["^ *", *(each.bar_title for each in _FORMATS if each.bar_title), "Epoch [0-9/]+: +"])
 
 # These two select the lines that grep sends from the cluster: step lines, and tqdm's progress bars.
@@ -25,6 +22,8 @@ STEP_ERE = "|".join(
     ]
 )
 BAR_ERE = rf"({_BAR_TITLE})[0-9]+%\|[^|]*\| *[0-9]+/[0-9]+ \["
+# A looser pattern, for code that only needs to know that training went on.
+ANY_STEP_ERE = "|".join(["step[:= ]+[0-9]+", *(each.pattern for each in _FORMATS)])
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _DICT_PAIR = re.compile(rf"[{{ ]'([^']+)': '?(?:np\.\w+\()?({NUMBER})\)?'?(?=[,}}])")

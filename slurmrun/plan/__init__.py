@@ -12,6 +12,7 @@ from slurmrun.config.units import seconds
 from slurmrun.errors import InputError
 from slurmrun.frameworks import FRAMEWORKS, build
 from slurmrun.frameworks.record import Trainer
+from slurmrun.frameworks.steps import StepFormat, format_of
 from slurmrun.frameworks.workload import Stage, Workload
 from slurmrun.plan.addition import Addition
 from slurmrun.plan.allocation import Allocation, allocate
@@ -51,6 +52,11 @@ class Plan(Struct, frozen=True):
     def has_trainer(self) -> bool:
         """False for a job that only runs the user's own command."""
         return isinstance(self.resolved.framework, Trainer)
+
+    @property
+    def step_format(self) -> StepFormat | None:
+        framework = self.resolved.framework
+        return format_of(framework) if isinstance(framework, Trainer) else None
 
     @property
     def impossible_failures(self) -> set[str]:
