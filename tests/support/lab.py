@@ -15,7 +15,9 @@ import time
 from pathlib import Path
 
 import yaml
+from click.testing import CliRunner
 
+from slurmrun.cli import main
 from support.relay import Relay
 
 
@@ -29,6 +31,20 @@ def slurmrun(*arguments, status=0, **options):
     allowed = status if isinstance(status, tuple) else (status,)
     assert status is None or done.returncode in allowed, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def invoke(*arguments, status=0, env=None, cwd="."):
+    """Like slurmrun(), but in this process, which is ten times faster. Use it for commands that need no cluster."""
+    before = os.getcwd()
+    os.chdir(cwd)
+    try:
+        result = CliRunner(env=env).invoke(
+            main, list(map(str, arguments)), prog_name="slurmrun", catch_exceptions=False
+        )
+    finally:
+        os.chdir(before)
+    assert result.exit_code == status, f"exit {result.exit_code}\n{result.output}"
+    return result
 
 
 def output(*argv, **options):

@@ -1,6 +1,6 @@
 """Commands that a job type refuses."""
 
-from support.lab import slurmrun
+from support.lab import invoke
 from support.paths import REPOSITORY
 
 EXAMPLES = REPOSITORY / "examples"
@@ -8,5 +8,5 @@ EXAMPLES = REPOSITORY / "examples"
 
 def test_lightning_refuses_an_interpreter():
     recipe = EXAMPLES / "lightning/recipe.yaml"
-    done = slurmrun("render", "--recipe", recipe, "--set", "command=python train.py", status=2)
+    done = invoke("render", "--recipe", recipe, "--set", "command=python train.py", status=2)
     assert "leave out `python`" in done.stderr

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.lab import slurmrun
+from support.lab import invoke
 from support.paths import REPOSITORY
 
 EXAMPLE = REPOSITORY / "examples/modelarts/recipe.yaml"
@@ -12,7 +12,7 @@ EXAMPLE = REPOSITORY / "examples/modelarts/recipe.yaml"
 def test_code_in_a_bucket_is_named_by_its_last_part(tmp_path):
     profile = tmp_path / "cluster.yaml"
     profile.write_text(json.dumps({"storage": {"obs": {"endpoint": "https://obs.test"}}}))
-    done = slurmrun("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", "code=obs://verl/verl-a2/")
+    done = invoke("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", "code=obs://verl/verl-a2/")
     assert "sr_code_name=verl-a2\n" in done.stdout
 
 
@@ -28,5 +28,5 @@ def test_code_in_a_bucket_is_named_by_its_last_part(tmp_path):
 def test_paths_that_cannot_be_had_are_refused(tmp_path, container, setting, message):
     profile = tmp_path / "cluster.yaml"
     profile.write_text(json.dumps({"container": container}))
-    done = slurmrun("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", setting, status=2)
+    done = invoke("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", setting, status=2)
     assert message in done.stderr

@@ -3,14 +3,14 @@
 import json
 
 import pytest
-from support.lab import slurmrun
+from support.lab import invoke
 
 
 def render(tmp_path, storage, *settings, status=0):
     profile = tmp_path / "profile.yaml"
     profile.write_text(json.dumps({"storage": storage}))
     options = [word for setting in settings for word in ("--set", setting)]
-    return slurmrun("render", "--cluster", profile, *options, "--", "true", status=status, cwd=tmp_path)
+    return invoke("render", "--cluster", profile, *options, "--", "true", status=status, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(
