@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write docs/commands.md from the commands' own --help. With --print, print it instead."""
+"""Write docs/commands.md from the commands' --help texts. With --print, print the page instead."""
 
 import sys
 from collections.abc import Iterator

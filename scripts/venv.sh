@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# The virtual environment of the demos and scripts/test. Source this in the repository's root.
-#   SLURMRUN_VENV  where it is; default: .venv
-#   PYTHON         what it is made from; default: python3
+# The virtual environment for the demos and scripts/test. Source this file from the repository's root.
+#   SLURMRUN_VENV  the environment's folder; default: .venv
+#   PYTHON         the interpreter that creates it; default: python3
 
 venv=${SLURMRUN_VENV:-.venv}
 [[ $venv == /* ]] || venv=$PWD/$venv
@@ -18,7 +18,7 @@ die() {
     exit 1
 }
 
-# Makes the environment if there is none, and puts it on PATH.
+# Create the environment if it does not exist, and put it on PATH.
 venv::enter() {
     local origin
     [[ -x $venv/bin/python && -x $venv/bin/pip ]] || venv::make
@@ -31,7 +31,7 @@ venv::enter() {
     fi
 }
 
-# `pip install`, unless it has succeeded with these arguments for this checkout and this pyproject.toml.
+# Run `pip install`, unless it already succeeded with the same arguments, checkout and pyproject.toml.
 venv::install() {
     if grep -qxF -- "$*" "$venv/installed/requests"; then return; fi
     say "pip install $*"
@@ -42,8 +42,8 @@ venv::install() {
 venv::make() {
     local -r python=${PYTHON:-python3}
     "$python" -c 'import sys, venv; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
-        die "$python is not Python 3.10 or newer; install one, or name it in PYTHON"
-    say "making $venv"
+        die "$python is not Python 3.10 or newer; install one, or set PYTHON to its path"
+    say "creating $venv"
     if "$python" -c 'import ensurepip' 2>/dev/null; then
         "$python" -m venv "$venv"
     else
@@ -52,7 +52,7 @@ venv::make() {
     fi
 }
 
-# Debian leaves ensurepip to another package. The wheel that it would install can be downloaded without root.
+# Debian ships ensurepip in a separate package. Download its pip wheel instead, which does not need root.
 venv::add_debians_pip() (
     command -v apt-get >/dev/null && scratch=$(mktemp -d) || exit
     trap 'rm -rf -- "$scratch"' EXIT

@@ -1,20 +1,20 @@
-"""The `slurmrun` program: the command line, and what concerns the whole process."""
+"""The entry point of the `slurmrun` program, with the settings that affect the whole process."""
 
 import gc
 import sys
 
 
 def run() -> None:
-    # Start-up makes many objects and no garbage, and the collector's rounds over them are a tenth of a render.
+    # Start-up creates many objects and no garbage. Collecting less often makes `render` about 10% faster.
     gc.set_threshold(100_000)
     try:
         from slurmrun.cli import main
 
         main(prog_name="slurmrun")
-    except KeyboardInterrupt:  # before click is there to catch it
+    except KeyboardInterrupt:  # Ctrl-C before click has started
         sys.exit(130)
     finally:
-        gc.freeze()  # Spares the rounds at exit.
+        gc.freeze()  # Skip garbage collection at exit.
 
 
 if __name__ == "__main__":

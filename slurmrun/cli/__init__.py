@@ -1,4 +1,4 @@
-"""The command line. A command parses, calls the library and prints; errors become exit statuses here."""
+"""The command line. Each command calls the library and prints the result. Errors become exit statuses here."""
 
 import importlib
 import os
@@ -38,7 +38,7 @@ _COMMANDS = {
 def _flush_or_drop_output() -> None:
     try:
         sys.stdout.flush()
-    except OSError:  # Python would try again at exit, and complain.
+    except OSError:  # Otherwise Python flushes again at exit and prints an error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -65,13 +65,13 @@ class _Commands(click.Group):
         except SlurmrunError as error:
             message, status = f"error: {error}", error.exit_status
         except (KeyboardInterrupt, click.Abort):
-            message, status = "interrupted; a job that was submitted goes on", 130
+            message, status = "interrupted; any job that was already submitted continues", 130
         except BrokenPipeError:
             _flush_or_drop_output()
             ctx.exit(0)
         except OSError as error:
             _flush_or_drop_output()
-            message, status = f"error: {error.filename or 'cannot go on'}: {error.strerror or error}", 2
+            message, status = f"error: {error.filename or 'cannot continue'}: {error.strerror or error}", 2
         click.echo(message, err=True)
         ctx.exit(status)
 

@@ -8,10 +8,13 @@ from slurmrun.config.job import Job
 
 @click.command()
 @options.job
-@click.option("--offline", is_flag=True, help="Leave out the checks that need the cluster.")
+@click.option("--offline", is_flag=True, help="Skip the checks that need the cluster.")
 @options.as_json
 def check(job: Job, cluster: str | None, offline: bool, as_json: bool) -> None:
-    """Find what would make a job fail or wait for ever; exit 2 on an error. `launch` does this too.
+    """Check a job for problems before you submit it.
+
+    The checks find settings that would make the job fail or never start. The exit status is 2 if they find an error.
+    `launch` runs the same checks.
 
     \b
     slurmrun check --recipe qwen3-30b-a3b --nodes 4 --offline

@@ -17,11 +17,18 @@ def cluster() -> None:
 
 @cluster.command()
 @click.argument("name")
-@click.option("--host", metavar="HOST", help="Anything that ssh accepts. Leave it out on the login node.")
-@click.option("--ssh-config", type=click.Path(path_type=Path), help="A file to use in place of ~/.ssh/config.")
+@click.option(
+    "--host", metavar="HOST", help="The login node, as you would give it to ssh. Omit it if you are on the login node."
+)
+@click.option("--ssh-config", type=click.Path(path_type=Path), help="Use this file instead of ~/.ssh/config.")
 @click.option("--workdir", metavar="PATH", help="A folder that all nodes share. Default: ~/slurmrun.")
-@click.option("--transport", metavar="KIND", help="auto, fabric or openssh.")
-@click.option("--login-setup", metavar="LINE", multiple=True, help="A shell line that makes Slurm available.")
+@click.option("--transport", metavar="KIND", help="The SSH client to use: auto, fabric or openssh.")
+@click.option(
+    "--login-setup",
+    metavar="LINE",
+    multiple=True,
+    help="A shell command that puts Slurm on PATH, for example `module load slurm`. Repeatable.",
+)
 @click.option("--force", is_flag=True, help="Replace the profile if it exists.")
 @options.as_json
 def add(
@@ -34,7 +41,7 @@ def add(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Look at a cluster, write a commented profile for it, and print its path.
+    """Inspect a cluster, write a profile for it, and print the profile's path.
 
     \b
     slurmrun cluster add lab --host me@login1 --workdir /shared/me/slurmrun
@@ -52,13 +59,13 @@ def add(
         output.print_json(slurmrun.show_cluster(name))
     else:
         click.echo(path)
-    output.note(f"read it over, then use it with --cluster {name}, or export SLURMRUN_CLUSTER={name}")
+    output.note(f"review the profile, then use it with --cluster {name} or export SLURMRUN_CLUSTER={name}")
 
 
 @cluster.command("list")
 @options.as_json
 def list_profiles(as_json: bool) -> None:
-    """List the profiles.
+    """List your cluster profiles.
 
     \b
     slurmrun cluster list
@@ -70,7 +77,7 @@ def list_profiles(as_json: bool) -> None:
         keys = ("name", "host", "accelerator", "container", "workdir", "path")
         click.echo(output.table([key.upper() for key in keys], ([each.get(key) for key in keys] for each in found)))
     else:
-        output.note("no profiles; make one with `slurmrun cluster add NAME --host HOST`")
+        output.note("there are no profiles; create one with `slurmrun cluster add NAME --host HOST`")
     for each in found:
         if "error" in each:
             output.note(each["error"])
@@ -80,7 +87,7 @@ def list_profiles(as_json: bool) -> None:
 @click.argument("name", required=False, shell_complete=options.completing("clusters"))
 @options.as_json
 def show(name: str | None, as_json: bool) -> None:
-    """Show a profile with its defaults filled in.
+    """Show a cluster profile, including default values.
 
     \b
     slurmrun cluster show lab

@@ -1,4 +1,4 @@
-"""What Tab offers. It reads only files on this machine, so it never logs in or waits."""
+"""Tab completion. It reads only local files, so it never logs in or waits."""
 
 import glob
 import re
@@ -15,7 +15,7 @@ from slurmrun.known_runs import KnownRuns
 
 
 class _Bash(BashComplete):
-    """Bash hands over `--cluster=lab` and `12:00` in pieces, which click would take for arguments."""
+    """Bash splits `--cluster=lab` and `12:00` into several words. Join them, or click treats them as arguments."""
 
     def get_completion_args(self) -> tuple[list[str], str]:
         words, text = super().get_completion_args()
@@ -24,7 +24,7 @@ class _Bash(BashComplete):
 
 
 class _Zsh(ZshComplete):
-    """Zsh replaces the whole of `--cluster=la`, so the option must be part of what is offered."""
+    """Zsh replaces the whole of `--cluster=la`, so each suggestion must include the option."""
 
     def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
         found = super().get_completions(args, incomplete)
@@ -58,7 +58,7 @@ def runs(context: click.Context, text: str) -> list[CompletionItem]:
 
 
 def argv(context: click.Context, text: str) -> list[CompletionItem]:
-    """Files; but the first word of `shell` is a run."""
+    """Suggest files, except for the first argument of `shell`, which is a run."""
     if context.command.name == "shell" and not (context.params.get("recipe") or context.params.get("argv")):
         return runs(context, text)
     return _with_files([], text)
@@ -69,7 +69,7 @@ def _matching(names: Iterable[str], text: str) -> list[CompletionItem]:
 
 
 def _with_files(names: list[CompletionItem], text: str) -> list[CompletionItem]:
-    """Bash offers either our words or its own files, and only its own lead into folders and are quoted."""
+    """Bash uses either our suggestions or its own file completion. Only its own enters folders and quotes names."""
     if not names:
         return [CompletionItem(text, type="file")]
     paths = sorted(glob.glob(f"{glob.escape(text)}*"))

@@ -8,8 +8,14 @@ from slurmrun.errors import InputError
 
 @click.command()
 @options.cluster
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On loopback. Default: a free one.")
-@click.option("--no-browser", is_flag=True, help="Print the address, and open nothing.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port on 127.0.0.1. Default: any free port.",
+)
+@click.option("--no-browser", is_flag=True, help="Print the address without opening a browser.")
 def dashboard(cluster: str | None, port: int, no_browser: bool) -> None:
     """Watch and launch jobs in a browser.
 

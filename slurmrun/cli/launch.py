@@ -9,25 +9,37 @@ from slurmrun.config.job import Job
 if TYPE_CHECKING:
     from slurmrun import Client, Run
 
-_wait = click.option("--wait", is_flag=True, help="Stay until the run ends; exit 1 unless it succeeds.")
-_follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, with the job's output on standard error.")
+_wait = click.option(
+    "--wait", is_flag=True, help="Wait until the run ends. The exit status is 1 if it does not succeed."
+)
+_follow = click.option(
+    "--follow", "-f", is_flag=True, help="Like --wait, and also print the job's output to standard error."
+)
 
 
 @click.command()
 @options.job
 @_wait
 @_follow
-@click.option("--id", "run_id", metavar="ID", help="The run's id. A second launch with it submits nothing.")
+@click.option(
+    "--id",
+    "run_id",
+    metavar="ID",
+    help="Choose the run's id. Launching again with the same id does not submit a second job.",
+)
 @click.option(
     "--after",
     metavar="RUN",
     shell_complete=options.completing("runs"),
-    help="Start if that run succeeds; otherwise be cancelled.",
+    help="Start after this run succeeds. If it does not succeed, the new run is cancelled.",
 )
 @click.option(
-    "--sweep", metavar="KEY=A,B,C", multiple=True, help="A run for each value. Repeat it for all combinations."
+    "--sweep",
+    metavar="KEY=A,B,C",
+    multiple=True,
+    help="Launch one run per value. Repeat the option to launch every combination.",
 )
-@click.option("--no-check", is_flag=True, help="Launch without the preflight.")
+@click.option("--no-check", is_flag=True, help="Skip the preflight checks.")
 @options.as_json
 def launch(
     job: Job,
@@ -47,11 +59,11 @@ def launch(
     slurmrun launch --nodes 2 --devices 8 --framework torchrun -- train.py --epochs 3
     """
     if sweep and follow:
-        raise click.UsageError("--follow shows one run; with --sweep, use --wait")
+        raise click.UsageError("--follow can show only one run; use --wait with --sweep")
     with output.connected(cluster) as client:
         with output.progress_bar("sending code") as progress:
             runs = client.sweep(job, sweep, id=run_id, after=after, check=not no_check, progress=progress)
-        _see_through(client, runs, wait, follow, as_json, as_list=bool(sweep))
+        _report_and_wait(client, runs, wait, follow, as_json, as_list=bool(sweep))
 
 
 @click.command()
@@ -75,16 +87,18 @@ def resume(
     follow: bool,
     as_json: bool,
 ) -> None:
-    """Let an ended run go on, with the same id, code and output.
+    """Continue a run that has ended.
+
+    The run keeps its id, its code and its output folder.
 
     \b
     slurmrun resume last --time 2d --set args.train-iters=4000
     """
     with output.connected(cluster) as client:
-        _see_through(client, [client.resume(run, set=set, time=time, only=only, skip=skip)], wait, follow, as_json)
+        _report_and_wait(client, [client.resume(run, set=set, time=time, only=only, skip=skip)], wait, follow, as_json)
 
 
-def _see_through(
+def _report_and_wait(
     client: "Client", runs: "list[Run]", wait: bool, follow: bool, as_json: bool, as_list: bool = False
 ) -> None:
     for run in runs:

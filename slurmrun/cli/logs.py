@@ -12,14 +12,18 @@ from slurmrun.errors import InputError
 @click.command()
 @options.run
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
-@click.option("--tail", "-n", type=click.IntRange(0), metavar="N", help="Only the last N lines of each node.")
-@click.option("--grep", metavar="ERE", help="Only lines that match, as in grep -E. The cluster does the search.")
-@click.option("--node", metavar="RANK|NAME", help="Only this node.")
-@click.option("--attempt", type=click.IntRange(0), metavar="N", help="This attempt, from 0. Default: the latest.")
-@click.option("--stage", metavar="STAGE", help="Only this stage.")
-@click.option("--slurm", is_flag=True, help="What Slurm's controller and nodes logged about the run's jobs.")
+@click.option("--tail", "-n", type=click.IntRange(0), metavar="N", help="Show only the last N lines per node.")
+@click.option(
+    "--grep", metavar="ERE", help="Show only lines that match, as in grep -E. The search runs on the cluster."
+)
+@click.option("--node", metavar="RANK|NAME", help="Show only this node.")
+@click.option(
+    "--attempt", type=click.IntRange(0), metavar="N", help="Show this attempt, counting from 0. Default: the latest."
+)
+@click.option("--stage", metavar="STAGE", help="Show only this stage.")
+@click.option("--slurm", is_flag=True, help="Show what Slurm's daemons logged about the run's jobs.")
 @options.cluster
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each line.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object per line.")
 def logs(
     run: str,
     follow: bool,
@@ -32,14 +36,16 @@ def logs(
     cluster: str | None,
     as_json: bool,
 ) -> None:
-    """Print a run's output. What the batch script and Slurm say goes to standard error.
+    """Print a run's output.
+
+    Messages from the batch script and from Slurm are printed to standard error.
 
     \b
     slurmrun logs last --follow --tail 20
     slurmrun logs last --grep 'loss=nan|Error'
     """
     if slurm and (follow or (node, attempt, stage) != (None, None, None)):
-        raise InputError("--slurm goes with --grep and --tail, but not with --follow, --node, --attempt or --stage")
+        raise InputError("--slurm cannot be combined with --follow, --node, --attempt or --stage")
     with output.connected(cluster) as client:
         if slurm:
             _print_slurm_logs(client.slurm_logs(run, grep=grep, tail=tail), as_json)

@@ -15,17 +15,19 @@ if TYPE_CHECKING:
 @options.filters
 @options.cluster
 @options.as_json
-def cancel(runs: list[str], wanted: dict[str, Any], cluster: str | None, as_json: bool) -> None:
-    """Cancel runs. Their logs and checkpoints stay, and `resume` goes on from there.
+def cancel(runs: list[str], filters: dict[str, Any], cluster: str | None, as_json: bool) -> None:
+    """Cancel runs.
+
+    Their logs and checkpoints are kept, so you can continue them with `resume`.
 
     \b
     slurmrun cancel last
     slurmrun cancel --tag sweep=lr-1225-k3f9 --state pending
     """
     with output.connected(cluster) as client:
-        if wanted:
-            runs = [run.id for run in client.status(*runs, **{"states": ["pending", "running"], **wanted})]
-        output.print_runs(client.cancel(*runs) if runs or not wanted else [], as_json)
+        if filters:
+            runs = [run.id for run in client.status(*runs, **{"states": ["pending", "running"], **filters})]
+        output.print_runs(client.cancel(*runs) if runs or not filters else [], as_json)
 
 
 @click.command()
@@ -35,7 +37,9 @@ def cancel(runs: list[str], wanted: dict[str, Any], cluster: str | None, as_json
 @options.cluster
 @options.as_json
 def fetch(run: str, dest: Path | None, checkpoints: bool, cluster: str | None, as_json: bool) -> None:
-    """Download a run's logs and trained model, and print the folder. DEST defaults to the run's id.
+    """Download a run's logs and trained model.
+
+    The files are saved in the folder DEST, whose path is printed. By default, it is named after the run's id.
 
     \b
     slurmrun fetch last results
@@ -50,11 +54,11 @@ def fetch(run: str, dest: Path | None, checkpoints: bool, cluster: str | None, a
 
 @click.command()
 @options.runs
-@click.option("--yes", "-y", is_flag=True, help="Delete output without asking.")
+@click.option("--yes", "-y", is_flag=True, help="Delete the runs' output without asking for confirmation.")
 @options.cluster
 @options.as_json
 def rm(runs: list[str], yes: bool, cluster: str | None, as_json: bool) -> None:
-    """Delete ended runs from the cluster.
+    """Delete runs that have ended from the cluster.
 
     \b
     slurmrun rm qwen3-8b-1225-k3f9

@@ -18,10 +18,19 @@ _WIDTH = 24
 
 @click.command()
 @options.runs
-@click.option("--metric", "-m", "patterns", metavar="PATTERN", multiple=True, help="Show or plot these; '*' is all.")
+@click.option(
+    "--metric",
+    "-m",
+    "patterns",
+    metavar="PATTERN",
+    multiple=True,
+    help="Show or plot the metrics that match. Use '*' for all. Repeatable.",
+)
 @click.option("--csv", "as_csv", is_flag=True, help="Print every step as CSV.")
 @click.option("--prometheus", is_flag=True, help="Print the latest values in Prometheus' text format.")
-@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the curves to a PNG, SVG or PDF.")
+@click.option(
+    "--plot", type=click.Path(dir_okay=False, path_type=Path), help="Save the curves as a PNG, SVG or PDF file."
+)
 @options.cluster
 @options.as_json
 def metrics(
@@ -33,7 +42,7 @@ def metrics(
     cluster: str | None,
     as_json: bool,
 ) -> None:
-    """Show the training curves and device use of runs, side by side.
+    """Show the training curves and device usage of one or more runs.
 
     \b
     slurmrun metrics last
@@ -62,7 +71,7 @@ def _summary(runs: "Sequence[Metrics]", names: list[str]) -> str:
         rows.append(("time left", *(None if run.time_left_s is None else brief_time(run.time_left_s) for run in runs)))
     shown = names or list(dict.fromkeys(name for run in runs for name in run.headline.values()))
     for name in shown or list(dict.fromkeys(name for run in runs for name in run.names(["*"]))):
-        rows.append((name, *(_curve([value for _, value in run.series(name)]) for run in runs)))
+        rows.append((name, *(_sparkline([value for _, value in run.series(name)]) for run in runs)))
     parts = [output.table(("", *(run.id for run in runs)), rows)]
     for run in runs:
         if run.hosts:
@@ -76,16 +85,22 @@ def _usage(run: "Metrics") -> list[tuple[str | None, ...]]:
     rows: list[tuple[str | None, ...]] = []
     for host in filter(lambda each: each.samples, run.hosts):
         now = host.samples[-1]
-        load = _curve([each.cpu_percent for each in host.samples], (0, 100))
+        load = _sparkline([each.cpu_percent for each in host.samples], (0, 100))
         rows.append((f"{host.node} cpu", load, _memory(now.memory_used_mb, now.memory_total_mb), None, None))
         for device in filter(lambda each: each.node == host.node, run.devices):
             last = device.samples[-1]
-            load = _curve([each.utilisation for each in device.samples], (0, 100))
-            heat, power = (
+            load = _sparkline([each.utilisation for each in device.samples], (0, 100))
+            temperature, power = (
                 None if n is None else f"{n:.0f} {unit}" for n, unit in ((last.temperature_c, "C"), (last.power_w, "W"))
             )
             rows.append(
-                (f"{host.node} #{device.index}", load, _memory(last.memory_used_mb, last.memory_total_mb), heat, power)
+                (
+                    f"{host.node} #{device.index}",
+                    load,
+                    _memory(last.memory_used_mb, last.memory_total_mb),
+                    temperature,
+                    power,
+                )
             )
     return rows
 
@@ -94,8 +109,8 @@ def _memory(used: float | None, total: float | None) -> str | None:
     return None if used is None or total is None else f"{used / 1024:.0f}/{total / 1024:.0f} GiB"
 
 
-def _curve(values: list[float | None], scale: tuple[float, float] | None = None) -> str | None:
-    """A sparkline, in which a dot is a gap, and the last value."""
+def _sparkline(values: list[float | None], scale: tuple[float, float] | None = None) -> str | None:
+    """A sparkline followed by the last value. A dot marks missing data."""
     if not values:
         return None
     count = min(len(values), _WIDTH)

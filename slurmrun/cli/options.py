@@ -24,7 +24,7 @@ class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 def completing(kind: Literal["argv", "builtins", "clusters", "recipes", "runs"]) -> Callable[..., Any]:
-    """The function of that name in `completion`, which only a Tab loads."""
+    """Wrap the function with this name in `completion`, so that the module is imported only when Tab is pressed."""
 
     def complete(context: click.Context, _: click.Parameter, text: str) -> Any:
         from slurmrun.cli import completion
@@ -46,25 +46,31 @@ cluster = click.option(
     "-c",
     metavar="NAME",
     shell_complete=completing("clusters"),
-    help="A profile's name or path. Default: $SLURMRUN_CLUSTER.",
+    help="The name or path of a cluster profile. Default: $SLURMRUN_CLUSTER.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-time = click.option("--time", metavar="DURATION", help="The limit of one allocation: 90, 12:00:00, 1h30m, 2d.")
-only = click.option("--only", metavar="STAGE", multiple=True, help="Run this stage alone. Repeatable.")
-skip = click.option("--skip", metavar="STAGE", multiple=True, help="Leave this stage out. Repeatable.")
-assignments = click.option("--set", metavar="KEY=VALUE", multiple=True, help="Set a key of the recipe. Repeatable.")
-framework = click.option("--framework", metavar="NAME", help="Pick a built-in's variant, or how a command is started.")
+time = click.option(
+    "--time", metavar="DURATION", help="The time limit per allocation, for example 90 (minutes), 12:00:00, 1h30m or 2d."
+)
+only = click.option("--only", metavar="STAGE", multiple=True, help="Run only this stage. Repeatable.")
+skip = click.option("--skip", metavar="STAGE", multiple=True, help="Skip this stage. Repeatable.")
+assignments = click.option(
+    "--set", metavar="KEY=VALUE", multiple=True, help="Override a key of the recipe. Repeatable."
+)
+framework = click.option(
+    "--framework", metavar="NAME", help="The framework of a built-in recipe, or the one that starts your command."
+)
 accelerator = click.option("--accelerator", metavar="KIND", help="ascend, nvidia or cpu.")
 _FILTERS = (
-    click.option("--tag", "tags", metavar="KEY[=VALUE]", multiple=True, help="Only runs with this tag. Repeatable."),
-    click.option("--name", metavar="PATTERN", help="Only runs with this name; * and ? are wildcards."),
+    click.option("--tag", "tags", metavar="KEY[=VALUE]", multiple=True, help="Select runs with this tag. Repeatable."),
+    click.option("--name", metavar="PATTERN", help="Select runs with this name. * and ? are wildcards."),
     click.option(
         "--state",
         "states",
         metavar="STATE",
         multiple=True,
         callback=split_commas,
-        help="Only runs in this state. Repeatable.",
+        help="Select runs in this state. Repeatable.",
     ),
 )
 _JOB_OPTIONS = (
@@ -73,15 +79,15 @@ _JOB_OPTIONS = (
         "-r",
         metavar="NAME",
         shell_complete=completing("recipes"),
-        help="A built-in recipe's name, or a file.",
+        help="The name of a built-in recipe, or the path of a recipe file.",
     ),
     framework,
     cluster,
     accelerator,
-    click.option("--nodes", metavar="N", help="How many nodes."),
-    click.option("--devices", metavar="N", help="Accelerators on each node."),
+    click.option("--nodes", metavar="N", help="The number of nodes."),
+    click.option("--devices", metavar="N", help="The number of GPUs or NPUs per node."),
     time,
-    click.option("--name", metavar="TEXT", help="The run's name, which is Slurm's job name."),
+    click.option("--name", metavar="TEXT", help="The run's name. It is also the Slurm job name."),
     only,
     skip,
     assignments,
@@ -103,13 +109,13 @@ def job(command: Command) -> Command:
 
 
 def filters(command: Command) -> Command:
-    """Add the options that select runs, and pass on those given as `wanted`, the keywords of Client.status."""
+    """Add the options that select runs, and pass them on as `filters`, the keyword arguments of Client.status."""
 
     @functools.wraps(command)
     def with_filters(tags: list[str], name: str | None, states: list[str], **given: Any) -> None:
         pairs = {key: value if equals else None for key, equals, value in (tag.partition("=") for tag in tags)}
         wanted = {"tags": pairs, "name": name, "states": states}
-        command(wanted={key: value for key, value in wanted.items() if value}, **given)
+        command(filters={key: value for key, value in wanted.items() if value}, **given)
 
     decorated: Command = with_filters
     for option in reversed(_FILTERS):

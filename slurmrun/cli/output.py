@@ -1,4 +1,4 @@
-"""Results on standard output; notes and progress on standard error."""
+"""Printing. Results go to standard output; notes and progress go to standard error."""
 
 import calendar
 import json
@@ -64,7 +64,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def printable(text: str) -> str:
-    """A name must not break its row, steer the terminal, or turn the direction of the text."""
+    """Escape characters that could break a table row, control the terminal or reverse the text direction."""
     return text if text.isprintable() else "".join(map(_escaped, text))
 
 
@@ -74,7 +74,7 @@ def _escaped(character: str) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    """For text that another user chose."""
+    """Escape and truncate text that comes from another user, such as a job name."""
     shown = printable(text)
     return shown if len(shown) <= width else f"{shown[: width - 3]}..."
 

@@ -10,23 +10,23 @@ from slurmrun.config.units import brief_time
 if TYPE_CHECKING:
     from slurmrun import Node, QueueEntry
 
-_WIDEST = 40
-_LONGEST_REASON = 200
+_MAX_COLUMN_WIDTH = 40
+_MAX_REASON_LENGTH = 200
 
 
 @click.command()
-@click.option("--all", "finished", is_flag=True, help="Finished jobs too, while Slurm still knows them.")
-@click.option("--user", "-u", metavar="USER", help="Only this user's jobs.")
-@click.option("--partition", "-p", metavar="NAME", help="Only jobs in this partition.")
+@click.option("--all", "finished", is_flag=True, help="Include finished jobs that Slurm still lists.")
+@click.option("--user", "-u", metavar="USER", help="Show only this user's jobs.")
+@click.option("--partition", "-p", metavar="NAME", help="Show only jobs in this partition.")
 @click.option(
     "--state",
     "states",
     metavar="STATE",
     multiple=True,
     callback=options.split_commas,
-    help="Slurm's state, as pending or PD. Repeatable.",
+    help="Show only jobs in this Slurm state, for example pending or PD. Repeatable.",
 )
-@click.option("--name", metavar="PATTERN", help="Only jobs with this name; * and ? are wildcards.")
+@click.option("--name", metavar="PATTERN", help="Show only jobs with this name. * and ? are wildcards.")
 @options.cluster
 @options.as_json
 def queue(
@@ -38,7 +38,7 @@ def queue(
     cluster: str | None,
     as_json: bool,
 ) -> None:
-    """List everyone's jobs.
+    """List the jobs of all users.
 
     \b
     slurmrun queue --state pending
@@ -54,12 +54,12 @@ def queue(
 
 
 def _queue_table(entries: "Sequence[QueueEntry]") -> str:
-    """Not with tabulate, which takes most of a minute over 100,000 rows. One long name must not widen them all."""
+    """tabulate takes almost a minute for 100,000 rows, so format them here. Column widths are limited."""
     rows = [("JOB", "NAME", "USER", "PARTITION", "NODES", "DEVICES/NODE", "TIME", "STATE", "PRIORITY", "REASON")]
     rows += (
         (
             each.job_id,
-            output.shortened(each.name, _WIDEST) or "-",
+            output.shortened(each.name, _MAX_COLUMN_WIDTH) or "-",
             each.user,
             each.partition,
             str(each.nodes),
@@ -67,22 +67,24 @@ def _queue_table(entries: "Sequence[QueueEntry]") -> str:
             brief_time(each.elapsed_s),
             each.slurm_state,
             str(each.priority),
-            output.shortened(each.reason or "-", _LONGEST_REASON),
+            output.shortened(each.reason or "-", _MAX_REASON_LENGTH),
         )
         for each in entries
     )
-    widths = [min(_WIDEST, max(len(row[index]) for row in rows)) for index in range(len(rows[0]) - 1)]
+    widths = [min(_MAX_COLUMN_WIDTH, max(len(row[index]) for row in rows)) for index in range(len(rows[0]) - 1)]
     layout = "".join(f"%-{width}s  " for width in widths) + "%s"
     return "\n".join(layout % row for row in rows)
 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NODE]...", callback=options.split_commas)
-@click.option("--health", is_flag=True, help="Probe each node, with a short job or inside a running job of yours.")
+@click.option(
+    "--health", is_flag=True, help="Check each node's devices, using a short job or one of your running jobs."
+)
 @options.cluster
 @options.as_json
 def nodes(names: list[str], health: bool, cluster: str | None, as_json: bool) -> None:
-    """List the nodes, their free devices, and why any is drained.
+    """List the nodes with their state, free devices and drain reason.
 
     \b
     slurmrun nodes

@@ -16,7 +16,10 @@ from slurmrun.cli import options, output
 def recipes(
     name: str | None, framework: str | None, accelerator: str | None, cluster: str | None, set: list[str], as_json: bool
 ) -> None:
-    """List the built-in recipes, or show any recipe with all its layers applied.
+    """List the built-in recipes, or show one recipe in full.
+
+    NAME is a built-in recipe or a file. It is shown merged with the recipes that it extends, the cluster profile and
+    your options.
 
     \b
     slurmrun recipes qwen3-8b --accelerator ascend
@@ -51,12 +54,14 @@ def recipes(
     show_default=True,
     metavar="NAME",
     shell_complete=options.completing("builtins"),
-    help="The built-in to extend.",
+    help="The built-in recipe to extend.",
 )
 @options.framework
 @options.accelerator
 def init(file: Path, recipe: str, framework: str | None, accelerator: str | None) -> None:
-    """Write a short, commented recipe that extends a built-in. FILE defaults to recipe.yaml.
+    """Create a recipe file that extends a built-in recipe.
+
+    FILE defaults to recipe.yaml.
 
     \b
     slurmrun init my-run.yaml --recipe qwen3-8b
@@ -69,7 +74,9 @@ def init(file: Path, recipe: str, framework: str | None, accelerator: str | None
     "kind", type=click.Choice(["recipe", "profile", "cluster"]), default="recipe", metavar="[recipe|profile]"
 )
 def schema(kind: str) -> None:
-    """Print the JSON Schema of a recipe or of a cluster profile, for an editor.
+    """Print the JSON Schema of recipes or cluster profiles.
+
+    An editor can use it to check and complete these files.
 
     \b
     slurmrun schema recipe > recipe.schema.json

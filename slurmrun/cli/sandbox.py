@@ -8,7 +8,9 @@ from slurmrun.cli import options, output
 
 @click.group()
 def sandbox() -> None:
-    """A real four-node Slurm cluster on this machine, which needs no root.
+    """Run a real four-node Slurm cluster on this machine.
+
+    This does not need root.
 
     \b
     slurmrun sandbox up
@@ -18,7 +20,7 @@ def sandbox() -> None:
 @sandbox.command()
 @options.as_json
 def up(as_json: bool) -> None:
-    """Start the sandbox. It is then the cluster named `sandbox`.
+    """Start the sandbox. You can then use it with `--cluster sandbox`.
 
     \b
     slurmrun sandbox up
@@ -29,7 +31,7 @@ def up(as_json: bool) -> None:
 
 @sandbox.command()
 def down() -> None:
-    """Stop the sandbox and its jobs. Its runs stay.
+    """Stop the sandbox and its jobs. The runs' files are kept.
 
     \b
     slurmrun sandbox down
@@ -41,7 +43,7 @@ def down() -> None:
 @sandbox.command()
 @options.as_json
 def status(as_json: bool) -> None:
-    """Say whether the sandbox is up.
+    """Show whether the sandbox is running.
 
     \b
     slurmrun sandbox status
@@ -51,7 +53,7 @@ def status(as_json: bool) -> None:
 
 @sandbox.command()
 def env() -> None:
-    """Print the lines that give a shell the sandbox's sbatch, squeue and the rest.
+    """Print shell commands that put the sandbox's sbatch, squeue and other tools on PATH.
 
     \b
     eval "$(slurmrun sandbox env)"

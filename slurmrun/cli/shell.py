@@ -11,10 +11,17 @@ from slurmrun.errors import InputError
 
 @click.command(options_metavar="[RUN] [OPTIONS]")
 @options.job
-@click.option("--node", metavar="RANK|NAME", help="The node to enter. Default: rank 0.")
-@click.option("--forward", metavar="[LOCAL:]PORT", multiple=True, help="Reach this port of the node. Repeatable.")
+@click.option("--node", metavar="RANK|NAME", help="The node to open the terminal on. Default: rank 0.")
+@click.option(
+    "--forward",
+    metavar="[LOCAL:]PORT",
+    multiple=True,
+    help="Forward a local port to this port on the node. Repeatable.",
+)
 def shell(job: Job, cluster: str | None, node: str | None, forward: list[str]) -> None:
-    """Open a terminal in a running job, or with --recipe in a fresh allocation.
+    """Open a terminal in a running job.
+
+    With --recipe, the terminal opens in a new allocation instead.
 
     \b
     slurmrun shell last --node 1
@@ -27,16 +34,16 @@ def shell(job: Job, cluster: str | None, node: str | None, forward: list[str]) -
         for name in Job.__struct_fields__:
             if getattr(job, name):
                 hint = "; --node picks a node of a run" if name == "nodes" else ""
-                raise InputError(f"--{name} describes a fresh allocation, and needs --recipe{hint}")
+                raise InputError(f"--{name} applies to a new allocation, so it needs --recipe{hint}")
         if not command:
-            raise InputError("name a run, or give --recipe for a fresh allocation")
+            raise InputError("name a run, or use --recipe for a new allocation")
     target = job if job.recipe else command.pop(0)
-    # So that the terminal's modes are put back, and a fresh allocation is released.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    # Exit through Python, so that the terminal's settings are restored and a new allocation is released.
+    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop_signal, lambda number, _: sys.exit(128 + number))
     with output.connected(cluster) as client:
         try:
             status = client.shell(target, node=node, command=command, forward=forward)
         except KeyboardInterrupt:
-            status = 130  # without the usual note that the job goes on: a fresh allocation does not
+            status = 130  # Skip the usual note that the job continues, because a new allocation does not.
     sys.exit(status)

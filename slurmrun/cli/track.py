@@ -17,7 +17,7 @@ _WATCH_SECONDS = 5
 def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
     for run in runs:
         if run.state not in ("succeeded", "cancelled"):
-            with suppress(SlurmrunError):  # The run's failure is the news, whatever else goes wrong.
+            with suppress(SlurmrunError):  # An error in the diagnosis must not hide the run's failure.
                 output.note(output.diagnosis_text(client.why(run)))
     if any(run.state != "succeeded" for run in runs):
         click.get_current_context().exit(1)
@@ -25,23 +25,23 @@ def exit_unless_succeeded(client: "Client", runs: "Sequence[Run]") -> None:
 
 @click.command()
 @options.any_runs
-@click.option("--all", "every", is_flag=True, help="Every run, however old.")
+@click.option("--all", "include_old", is_flag=True, help="Include older runs.")
 @options.filters
-@click.option("--watch", "-w", is_flag=True, help="Refresh every 5 seconds, until the runs named have ended.")
+@click.option("--watch", "-w", is_flag=True, help="Refresh every 5 seconds, until the runs that you named have ended.")
 @options.cluster
 @options.as_json
 def status(
-    runs: list[str], every: bool, wanted: dict[str, Any], watch: bool, cluster: str | None, as_json: bool
+    runs: list[str], include_old: bool, filters: dict[str, Any], watch: bool, cluster: str | None, as_json: bool
 ) -> None:
-    """Show the active and recent runs, or those named.
+    """Show active and recent runs, or the runs that you name.
 
-    RUN is an id, its unique beginning, `last`, or a Slurm job id.
+    RUN is a run id, a unique prefix of one, `last`, or a Slurm job id.
 
     \b
     slurmrun status last --json
     """
     with output.connected(cluster) as client:
-        found = client.status(*runs, all=every, **wanted)
+        found = client.status(*runs, all=include_old, **filters)
         while True:
             if watch and not as_json:
                 click.clear()
@@ -50,9 +50,9 @@ def status(
                 return
             time.sleep(_WATCH_SECONDS)
             try:
-                found = client.status(*runs, all=every, **wanted)
+                found = client.status(*runs, all=include_old, **filters)
             except UnreachableError as error:
-                output.note(f"this is stale: {error}")
+                output.note(f"the status above may be out of date: {error}")
                 time.sleep(_WATCH_SECONDS)
 
 
@@ -70,7 +70,9 @@ def _print_status(found: "Sequence[Run]", in_detail: bool, as_json: bool) -> Non
 @options.cluster
 @options.as_json
 def why(run: str, cluster: str | None, as_json: bool) -> None:
-    """Say why a run failed, restarted or has not started, and what to do.
+    """Explain why a run failed, restarted or has not started.
+
+    The answer includes the lines of the log that show the cause, and what to do about it.
 
     \b
     slurmrun why last
@@ -85,11 +87,13 @@ def why(run: str, cluster: str | None, as_json: bool) -> None:
 
 @click.command()
 @options.runs
-@click.option("--timeout", type=options.Seconds(), help="Give up after this long, with exit status 124.")
+@click.option("--timeout", type=options.Seconds(), help="Stop waiting after this time, with exit status 124.")
 @options.cluster
 @options.as_json
 def wait(runs: list[str], timeout: int | None, cluster: str | None, as_json: bool) -> None:
-    """Stay until runs have ended; exit 1 unless all succeeded.
+    """Wait until runs have ended.
+
+    The exit status is 1 if any of them did not succeed.
 
     \b
     slurmrun wait last --timeout 2h

@@ -1,1 +1,1 @@
-"""The web console: a second front end on the library, with no cluster logic of its own."""
+"""The web dashboard. Like the command line, it only calls the library and has no cluster logic."""

@@ -1,4 +1,4 @@
-"""What the pages ask for. A GET reads a shared poll; a POST acts."""
+"""The HTTP API that the pages call. A GET returns the result of a shared poll, and a POST performs an action."""
 
 import secrets
 import time
@@ -28,7 +28,7 @@ from slurmrun.script import render_script
 from slurmrun.slurm.queue import QueueEntry
 
 T = TypeVar("T")
-_MOST_LINES, _LONGEST_LINE = 5000, 4000
+_MAX_LINES, _MAX_LINE_LENGTH = 5000, 4000
 _RUN_COLUMNS = (
     *("id", "name", "job_id", "state", "stage", "step", "total_steps", "nodes", "devices_per_node"),
     *("submitted", "started", "ended", "cause", "reason"),
@@ -42,7 +42,7 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     all: bool = False
     metric: str = ""
     window: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0  # seconds; 0 is the whole run
-    tail: Annotated[int, msgspec.Meta(ge=1, le=_MOST_LINES)] = 200
+    tail: Annotated[int, msgspec.Meta(ge=1, le=_MAX_LINES)] = 200
     node: str | None = None
     attempt: int | None = None
     stage: str | None = None
@@ -79,25 +79,25 @@ class Api:
         text = (f"[{line.node}] {line.text}\n" if line.nodes > 1 else f"{line.text}\n" for line in lines)
         return self._downloads.offer(f"{name}.log", text)
 
-    def _route(self, work: Callable[[Source, Any], Any], method: str, *, takes_form: bool = False) -> Route:
+    def _route(self, handler: Callable[[Source, Any], Any], method: str, *, takes_form: bool = False) -> Route:
         def answer(parameters: dict[str, str], body: bytes) -> Response:
             try:
                 query = msgspec.convert(parameters, Query, strict=False)
                 given = msgspec.json.decode(body, type=Form) if takes_form else query
             except (msgspec.DecodeError, UnicodeError) as error:
-                raise InputError(f"a bad request: {error}") from None
-            return _json(work(self._sources.get(query.cluster), given))
+                raise InputError(f"bad request: {error}") from None
+            return _json(handler(self._sources.get(query.cluster), given))
 
         async def endpoint(request: Request) -> Response:
             return await run_in_threadpool(answer, dict(request.query_params), await request.body())
 
-        return Route(f"/api/{work.__name__}", endpoint, methods=[method])
+        return Route(f"/api/{handler.__name__}", endpoint, methods=[method])
 
 
 def runs(source: Source, query: Query) -> Reading:
     found = source.polls.read(("runs", query.all), lambda: source.client.status(all=query.all), 15 if query.all else 4)
     keys = (*_RUN_COLUMNS, "time_left_s", "attempt")
-    return _shaped(found, lambda each: [{key: getattr(run, key) for key in keys} for run in reversed(each)])
+    return _transformed(found, lambda each: [{key: getattr(run, key) for key in keys} for run in reversed(each)])
 
 
 def queue(source: Source, query: Query) -> Reading:
@@ -117,14 +117,14 @@ def script(source: Source, query: Query) -> Reading:
 
 
 def curves(source: Source, query: Query) -> Reading:
-    return _shaped(_metrics(source, reference(query.run)), lambda found: series.curves(found[0], query.metric))
+    return _transformed(_metrics(source, reference(query.run)), lambda found: series.curves(found[0], query.metric))
 
 
 def utilisation(source: Source, query: Query) -> Reading:
-    """`run` may name several, with commas."""
+    """`query.run` may list several runs, separated by commas."""
     since = time.time() - query.window if query.window else 0
     names = map(reference, sorted(filter(None, query.run.split(","))))
-    return _shaped(_metrics(source, *names), lambda found: series.utilisation(found, since))
+    return _transformed(_metrics(source, *names), lambda found: series.utilisation(found, since))
 
 
 def nodes(source: Source, _: Query) -> Reading:
@@ -140,8 +140,8 @@ def logs(source: Source, query: Query) -> Reading:
         by_node: dict[str | None, deque[str]] = {}
         for line in _log_lines(source, query, query.tail):
             if line.node not in by_node:
-                by_node[line.node] = deque(maxlen=max(10, _MOST_LINES // (1 if query.node else line.nodes)))
-            by_node[line.node].append(click.unstyle(line.text[:_LONGEST_LINE]))
+                by_node[line.node] = deque(maxlen=max(10, _MAX_LINES // (1 if query.node else line.nodes)))
+            by_node[line.node].append(click.unstyle(line.text[:_MAX_LINE_LENGTH]))
         script_last = sorted(by_node, key=lambda node: node is None)
         return [(node, list(by_node[node])) for node in script_last]
 
@@ -149,11 +149,11 @@ def logs(source: Source, query: Query) -> Reading:
 
 
 def cancel(source: Source, query: Query) -> str:
-    return _changing(source, lambda: source.client.cancel(query.run)[0].id)
+    return _run_and_expire_polls(source, lambda: source.client.cancel(query.run)[0].id)
 
 
 def resume(source: Source, query: Query) -> str:
-    return _changing(source, lambda: source.client.resume(query.run).id)
+    return _run_and_expire_polls(source, lambda: source.client.resume(query.run).id)
 
 
 def health(source: Source, _: Query) -> dict[str, Any]:
@@ -163,15 +163,16 @@ def health(source: Source, _: Query) -> dict[str, Any]:
 def preflight(source: Source, form: Form) -> dict[str, Any]:
     job = form.job()
     plan = api.plan_job(job, source.profile)
-    run_id = f"{plan.slug}-{secrets.token_hex(3)}"  # Chosen now, so that a launch that is sent twice makes one run.
+    # Choose the id now, so that a launch request that is sent twice creates only one run.
+    run_id = f"{plan.slug}-{secrets.token_hex(3)}"
     return {"id": run_id, "script": render_script(plan), "findings": source.client.check(job)}
 
 
 def launch(source: Source, form: Form) -> str:
-    return _changing(source, lambda: source.client.launch(form.job(), id=form.id or None).id)
+    return _run_and_expire_polls(source, lambda: source.client.launch(form.job(), id=form.id or None).id)
 
 
-def _changing(source: Source, action: Callable[[], T]) -> T:
+def _run_and_expire_polls(source: Source, action: Callable[[], T]) -> T:
     try:
         return action()
     finally:
@@ -190,8 +191,8 @@ def _log_lines(source: Source, query: Query, tail: int | None) -> Iterator[LogLi
     )
 
 
-def _shaped(reading: Reading, shape: Callable[[Any], Any]) -> Reading:
-    return reading if reading.data is None else msgspec.structs.replace(reading, data=shape(reading.data))
+def _transformed(reading: Reading, transform: Callable[[Any], Any]) -> Reading:
+    return reading if reading.data is None else msgspec.structs.replace(reading, data=transform(reading.data))
 
 
 def _json(value: Any) -> Response:

@@ -1,4 +1,4 @@
-"""Files for the browser to save. A link cannot carry the token, so it carries a ticket that works once."""
+"""File downloads. A link cannot send the token, so it contains a single-use ticket instead."""
 
 import csv
 import io
@@ -25,7 +25,7 @@ class Downloads:
             if expiry < time.monotonic():
                 self._offers.pop(ticket, None)
         chunks, ticket = _chunks(text), secrets.token_urlsafe(32)
-        first = next(chunks)  # Now, so that an error reaches the page and not the file.
+        first = next(chunks)  # Start reading now, so that an error is shown on the page and not saved in the file.
         self._offers[ticket] = (time.monotonic() + _TICKET_SECONDS, filename, chain([first], chunks))
         return f"/download/{ticket}"
 
@@ -48,11 +48,11 @@ def table_csv(rows: Sequence[msgspec.Struct], columns: Sequence[str]) -> str:
 
 
 def _chunks(text: Iterable[str]) -> Iterator[str]:
-    """Each item costs a hop between threads, which is too dear for a line."""
-    held = io.StringIO()
+    """Join lines into large chunks, because the server switches threads for each item that it sends."""
+    buffer = io.StringIO()
     for piece in text:
-        held.write(piece)
-        if held.tell() > 1 << 18:
-            yield held.getvalue()
-            held = io.StringIO()
-    yield held.getvalue()
+        buffer.write(piece)
+        if buffer.tell() > 1 << 18:
+            yield buffer.getvalue()
+            buffer = io.StringIO()
+    yield buffer.getvalue()

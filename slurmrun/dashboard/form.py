@@ -1,4 +1,4 @@
-"""The New job form, as a `Job`."""
+"""Converts the "New job" form to a `Job`."""
 
 import json
 from typing import get_args
@@ -14,7 +14,7 @@ JOB_TYPES = [name for name in get_args(FrameworkName) if name not in ("verl", "m
 
 
 class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """`kind` is a built-in recipe or a job type. `mounts`, `env` and `set` have an item on each line."""
+    """`kind` is a built-in recipe or a job type. `mounts`, `env` and `set` have one item per line."""
 
     kind: str
     id: str = ""
@@ -50,7 +50,7 @@ class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         # Quoted, so that a field's text is not read as YAML.
         settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
         if is_type and "code" not in values:
-            settings.append("code=!unset")  # or the folder that the dashboard was started in would be uploaded
+            settings.append("code=!unset")  # Otherwise the dashboard's working directory would be uploaded.
         return Job(
             recipe=None if is_type else self.kind,
             argv=self.command.split() if is_type else (),

@@ -1,7 +1,7 @@
-"""Who gets an answer.
+"""Access control.
 
-Cookies go to every port of localhost, so to other users' servers too. The cookie therefore opens only the static
-files, which a page cannot ask for with a header. Data needs the token, which the page keeps in its origin's storage.
+A browser sends cookies to every port of localhost, including other users' servers. So the cookie gives access only to
+the static files, which a page cannot request with a header. Data needs the token, which the page keeps in localStorage.
 """
 
 import re
@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Any port, since `ssh -L` may forward from another.
+# Accept any port, because `ssh -L` may forward from a different one.
 _LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::([0-9]{1,5}))?")
 _HEADERS = {
     # plotly writes style elements.
@@ -38,7 +38,7 @@ class Guard:
         added = _HEADERS | {"cache-control": "no-store" if is_data or path == "/" else "no-cache"}
         app = self._app
         if not host or request.headers.get("origin", f"http://{host[0]}") != f"http://{host[0]}":
-            app = PlainTextResponse("The dashboard answers only its own pages, on localhost.", 403)
+            app = PlainTextResponse("The dashboard accepts requests only from its own pages, on localhost.", 403)
         elif path == "/" and _same(request.query_params.get("token"), self._token):
             added["set-cookie"] = f"slurmrun-{host[1]}={self._static_key}; HttpOnly; SameSite=Lax; Path=/"
         elif not _same(request.headers.get("authorization"), f"Bearer {self._token}") and (

@@ -1,4 +1,4 @@
-"""One question to the cluster at a time for each thing shown, however many tabs ask, and none while no tab does."""
+"""Polls of the cluster. All browser tabs share one query per view, and no query runs unless a tab asks for it."""
 
 import logging
 import threading
@@ -11,14 +11,14 @@ import msgspec
 from slurmrun.errors import SlurmrunError
 from slurmrun.transport import LoginRefusedError
 
-_PATIENCE = 1.5  # seconds that a request waits for a fresh answer, before it takes the last one
-_OVERDUE = 30
-_AFTER_REFUSED_LOGIN = 300  # sites ban an address that keeps failing
-_KEPT = 48
+_WAIT_SECONDS = 1.5  # how long a request waits for a new result before it returns the previous one
+_OVERDUE_SECONDS = 30
+_LOGIN_RETRY_SECONDS = 300  # clusters ban an address after repeated failed logins
+_MAX_POLLS = 48
 
 
 class Reading(msgspec.Struct):
-    """The last good answer. `stale` says that a newer one should have come, and `error` why it has not."""
+    """The last successful result. `stale` means that a newer one is overdue, and `error` gives the reason."""
 
     data: Any
     age_s: float | None
@@ -41,43 +41,44 @@ class Polls:
     def __init__(self) -> None:
         self._polls: dict[Hashable, _Poll] = {}
         self._lock = threading.Lock()
-        self._sessions = threading.Semaphore(4)  # sshd allows ten on a connection
+        self._sessions = threading.Semaphore(4)  # sshd allows ten sessions per connection
         self._refusal: tuple[float, str] = (0.0, "")
 
-    def read(self, key: Hashable, ask: Callable[[], Any], every: float) -> Reading:
+    def read(self, key: Hashable, query: Callable[[], Any], interval: float) -> Reading:
         with self._lock:
-            poll = self._polls[key] = self._polls.pop(key, _Poll())  # to the end: the first is the least recently read
-            if len(self._polls) > _KEPT:
+            # Move the key to the end, so that the first key is always the least recently used.
+            poll = self._polls[key] = self._polls.pop(key, _Poll())
+            if len(self._polls) > _MAX_POLLS:
                 del self._polls[next(iter(self._polls))]
             if time.time() < self._refusal[0]:
                 poll.error = self._refusal[1]
             elif poll.idle.is_set() and time.time() >= poll.due:
                 poll.idle.clear()
-                threading.Thread(target=self._refresh, args=(poll, ask, every), daemon=True).start()
-        pending = not poll.idle.wait(_PATIENCE)
+                threading.Thread(target=self._refresh, args=(poll, query, interval), daemon=True).start()
+        pending = not poll.idle.wait(_WAIT_SECONDS)
         age = None if poll.answered is None else time.time() - poll.answered
-        overdue = pending and age is not None and age > every + _OVERDUE
+        overdue = pending and age is not None and age > interval + _OVERDUE_SECONDS
         return Reading(poll.data, age, overdue or poll.error is not None, pending, poll.error)
 
     def expire(self) -> None:
-        """After a launch or a cancellation, what is known is out of date."""
+        """Mark all results as out of date, for example after a launch or a cancellation."""
         with self._lock:
             for poll in self._polls.values():
                 poll.due = 0.0
 
-    def _refresh(self, poll: _Poll, ask: Callable[[], Any], every: float) -> None:
+    def _refresh(self, poll: _Poll, query: Callable[[], Any], interval: float) -> None:
         began = time.time()
         try:
             with self._sessions:
-                poll.data = ask()
+                poll.data = query()
             poll.error, poll.answered = None, time.time()
-            every = max(every, min(2 * (time.time() - began), 30))  # A slow cluster is asked less often.
+            interval = max(interval, min(2 * (time.time() - began), 30))  # A slow cluster is polled less often.
         except Exception as error:
-            poll.error, every = str(error) or type(error).__name__, min(every, 5)
+            poll.error, interval = str(error) or type(error).__name__, min(interval, 5)
             if isinstance(error, LoginRefusedError):
-                self._refusal = (time.time() + _AFTER_REFUSED_LOGIN, poll.error)
+                self._refusal = (time.time() + _LOGIN_RETRY_SECONDS, poll.error)
             elif not isinstance(error, SlurmrunError):
                 logging.getLogger("slurmrun").exception("a poll failed")
         finally:
-            poll.due = time.time() + every
+            poll.due = time.time() + interval
             poll.idle.set()

@@ -1,4 +1,4 @@
-"""Metrics, cut down to what a chart can show."""
+"""Metrics, reduced to the number of points that a chart can show."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,30 +19,34 @@ _DEVICE_PANELS = {
 _HOST_PANELS = {"Host CPU (%)": "cpu_percent", "Host memory (GiB)": "memory_used_mb"}
 
 
-def thin(points: Sequence[Point]) -> list[Point]:
-    """Of each stretch, its lowest and highest points and its first gap: a spike must not be averaged away."""
+def downsample(points: Sequence[Point]) -> list[Point]:
+    """Keep the lowest point, the highest point and the first gap of each bucket. An average would hide spikes."""
     if len(points) <= 2 * _BUCKETS:
         return list(points)
     size = -(-len(points) // _BUCKETS)
     kept = {0, len(points) - 1}
     for start in range(0, len(points), size):
-        stretch = list(enumerate(points[start : start + size], start))
-        if known := [(value, index) for index, (_, value) in stretch if value is not None]:
+        bucket = list(enumerate(points[start : start + size], start))
+        if known := [(value, index) for index, (_, value) in bucket if value is not None]:
             kept |= {min(known)[1], max(known)[1]}
-        kept.update([index for index, (_, value) in stretch if value is None][:1])
+        kept.update([index for index, (_, value) in bucket if value is None][:1])
     return [points[index] for index in sorted(kept)]
 
 
 def curves(metrics: Metrics, extra: str) -> dict[str, Any]:
-    """The headline metrics, and one more by name."""
+    """The curves of the main metrics, and of the metric named `extra`."""
     names = metrics.names(["*"])
     shown = [*metrics.headline.values()] or names[:2]
     shown += [extra] if extra in names else []
-    return {"names": names, "notes": metrics.notes, "curves": {name: thin(metrics.series(name)) for name in shown}}
+    return {
+        "names": names,
+        "notes": metrics.notes,
+        "curves": {name: downsample(metrics.series(name)) for name in shown},
+    }
 
 
 def utilisation(runs: Sequence[Metrics], since: float) -> dict[str, Any]:
-    """A panel for each quantity, with a line for each node of each run: the mean of its devices."""
+    """One panel per quantity, with one line per node and run. A line shows the mean of the node's devices."""
     panels: dict[str, dict[str, list[Point]]] = {title: {} for title in _DEVICE_PANELS | _HOST_PANELS}
     for run in runs:
         for titles, parts in ((_DEVICE_PANELS, run.devices), (_HOST_PANELS, run.hosts)):
@@ -53,7 +57,7 @@ def utilisation(runs: Sequence[Metrics], since: float) -> dict[str, Any]:
                 for title, key in titles.items():
                     line = _combined(samples, key)
                     if any(value is not None for _, value in line):
-                        panels[title][f"{node} · {run.id}" if len(runs) > 1 else node] = thin(line)
+                        panels[title][f"{node} · {run.id}" if len(runs) > 1 else node] = downsample(line)
     notes = [f"{run.id}: {note}" for run in runs for note in run.notes]
     return {"panels": {title: lines for title, lines in panels.items() if lines}, "notes": notes}
 

@@ -1,4 +1,4 @@
-"""The clusters that a page may name: the user's profiles, and the one that the dashboard was started on."""
+"""The clusters that a page can select: the user's profiles, and the one that the dashboard was started with."""
 
 import threading
 
@@ -31,7 +31,7 @@ class Sources:
     def get(self, name: str) -> Source:
         with self._lock:
             if name not in self._open:
-                if name not in self.names():  # `Client` would take a path too.
+                if name not in self.names():  # `Client` also accepts a path, which a page must not choose.
                     raise InputError(f"no cluster is named {name!r}")
                 self._open[name] = Source(name)
             return self._open[name]

@@ -83,7 +83,7 @@ def test_a_request_names_only_profiles_and_built_in_recipes(server):
         (json.dumps({"kind": str(server.profile)}), "neither a built-in"),
         ('{"kind": "shell", "recipe": "x"}', "unknown field"),
         ('{"kind": "shell"}', "needs a command"),
-        ("{", "a bad request"),
+        ("{", "bad request"),
     ]:
         response = server.ask("/api/launch?cluster=mine", server.bearer, body)
         assert response.status == 400 and said in response.text
@@ -124,7 +124,7 @@ def test_many_readers_share_one_question():
 
 def test_a_long_curve_keeps_its_spike_its_gap_and_its_end():
     points = [(step, {777: 99.0, 50_001: None}.get(step, 1.0)) for step in range(100_000)]
-    kept = series.thin(points)
+    kept = series.downsample(points)
     assert len(kept) < 1600 and {(777, 99.0), (50_001, None), points[-1]} <= set(kept)
 
 

@@ -1,4 +1,4 @@
-// The frame: the tabs, the cluster switch, and the route, which is #/CLUSTER/TAB/RUN.
+// The page layout: the tabs, the cluster menu, and routing. A route has the form #/CLUSTER/TAB/RUN.
 import { Page, request } from "./page.js";
 import { h, problem } from "./dom.js";
 import jobs from "./tabs/jobs.js";

@@ -53,7 +53,7 @@ export function charts(page) {
       plot.parentElement.remove();
       plots.delete(title);
     }
-    // All cards first: each new one changes the width of the others.
+    // Add all cards before drawing, because each new one changes the width of the others.
     const added = Object.keys(panels).filter((title) => !plots.has(title));
     for (const title of added) element.append(card(title, plots.set(title, div("plot")).get(title)));
     for (const [title, lines] of Object.entries(panels)) {

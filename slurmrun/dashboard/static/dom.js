@@ -1,4 +1,4 @@
-// Building blocks. Strings become text nodes, and nothing here parses HTML.
+// Helpers that build elements. Strings become text nodes, and nothing here parses HTML.
 export function h(tag, properties = {}, ...children) {
   return fill(Object.assign(document.createElement(tag), properties), ...children);
 }
@@ -36,7 +36,7 @@ export function badge(state) {
 
 export const meter = (value, max, text) => div("meter", h("progress", { value, max: max || 1 }), h("span", {}, text));
 
-// Sets a select's [value, text] pairs, and leaves it alone if they are the same, since it may be open.
+// Sets a select's [value, text] options. It does nothing if they are unchanged, because the menu may be open.
 export function choices(select, pairs) {
   const key = JSON.stringify(pairs);
   if (select.dataset.key === key) return select;

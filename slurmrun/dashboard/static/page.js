@@ -1,9 +1,9 @@
-// A page's line to the server: its requests, its polls, and whether what it shows is stale.
+// A page's connection to the server: its requests, its polls, and whether its data is out of date.
 import { duration, h, problem } from "./dom.js";
 
 const given = new URLSearchParams(location.search).get("token");
 if (given) {
-  localStorage.setItem("token", given); // Unlike a cookie, this is for one port alone.
+  localStorage.setItem("token", given); // Unlike a cookie, localStorage is separate for each port.
   history.replaceState(null, "", `/${location.hash}`);
 }
 
@@ -15,7 +15,7 @@ export async function request(method, name, parameters = {}, body = undefined) {
     body: JSON.stringify(body),
     signal: method === "GET" ? AbortSignal.timeout(30000) : undefined,
   }).catch(() => {
-    throw new Error("slurmrun dashboard does not answer");
+    throw new Error("`slurmrun dashboard` is not responding");
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
@@ -28,7 +28,7 @@ export class Page {
 
   constructor(cluster) {
     this.cluster = cluster;
-    this.#mark();
+    this.#showFreshness();
   }
 
   link(...parts) {
@@ -59,9 +59,9 @@ export class Page {
           if (text !== shown) show(reading.data);
           shown = text;
         }
-        this.#mark();
+        this.#showFreshness();
         if (once && !reading.pending && !reading.stale) return;
-        if (reading.pending) continue; // The server has done the waiting.
+        if (reading.pending) continue; // The server has already waited.
       }
       await new Promise((resolve) => setTimeout(resolve, 2000));
     }
@@ -69,7 +69,7 @@ export class Page {
 
   unwatch(name) {
     this.#readings.delete(name);
-    this.#mark();
+    this.#showFreshness();
   }
 
   // A button that is busy while its work runs, and shows a failure above the page.
@@ -105,7 +105,7 @@ export class Page {
     for (const cleanup of this.#cleanups) cleanup();
   }
 
-  #mark() {
+  #showFreshness() {
     const states = [...this.#readings.values()];
     const stale = states.find((each) => each.stale);
     const [banner, link] = ["#stale", "#link"].map((id) => document.querySelector(id));
@@ -115,7 +115,7 @@ export class Page {
     link.textContent = stale ? "stale" : "live";
     link.dataset.tone = stale ? "warn" : "good";
     if (!stale) return;
-    const age = stale.answered ? `Stale: this is from ${duration((Date.now() - stale.answered) / 1000)} ago` : "No data";
-    banner.textContent = `${age}. Trying again. (${stale.error ?? "the cluster is slow to answer"})`;
+    const age = stale.answered ? `Stale: this data is from ${duration((Date.now() - stale.answered) / 1000)} ago` : "No data";
+    banner.textContent = `${age}. Trying again. (${stale.error ?? "the cluster is responding slowly"})`;
   }
 }

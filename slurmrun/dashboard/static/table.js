@@ -1,4 +1,4 @@
-// A table that filters, sorts and pages, so that thousands of rows cost no more than one page of them.
+// A table with filtering, sorting and paging. It draws only one page, so it stays fast with thousands of rows.
 import { div, empty, fill, h, loading, muted } from "./dom.js";
 
 const collator = new Intl.Collator(undefined, { numeric: true });

@@ -14,7 +14,7 @@ export default function jobs(page) {
       { title: "Id", value: (run) => run.id, className: "mono clip" },
       { title: "Size", value: size, className: "number" },
       { title: "Time", value: elapsed, show: (run) => duration(elapsed(run)), className: "number" },
-      { title: "Left", value: (run) => run.time_left_s, show: (run) => duration(run.time_left_s), className: "number" },
+      { title: "Time left", value: (run) => run.time_left_s, show: (run) => duration(run.time_left_s), className: "number" },
       { title: "Submitted", value: (run) => run.submitted, show: (run) => moment(run.submitted) },
       { title: "Note", value: (run) => run.cause ?? run.reason, className: "clip" },
     ],
@@ -38,12 +38,12 @@ export default function jobs(page) {
   older.onchange = () =>
     page.watch("runs", { all: older.checked }, (rows) => {
       runs.show(rows);
-      fill(mine, tile("Mine, running", count(rows, "state", "running")), tile("Mine, pending", count(rows, "state", "pending")));
+      fill(mine, tile("My running runs", count(rows, "state", "running")), tile("My pending runs", count(rows, "state", "pending")));
     });
   finished.onchange = () =>
     page.watch("queue", { all: finished.checked }, (rows) => {
       queue.show(rows);
-      fill(theirs, ["running", "pending"].map((state) => tile(`Cluster, ${state}`, count(rows, "slurm_state", state))));
+      fill(theirs, ["running", "pending"].map((state) => tile(`All ${state} jobs`, count(rows, "slurm_state", state))));
     });
   older.onchange();
   finished.onchange();
@@ -55,7 +55,7 @@ export default function jobs(page) {
   return [
     heading("Jobs", search),
     div("tiles", mine, theirs),
-    section("My runs", "runs", "Older runs too", older, runs),
-    section("Queue", "queue", "Finished too", finished, queue),
+    section("My runs", "runs", "Include older runs", older, runs),
+    section("Queue", "queue", "Include finished jobs", finished, queue),
   ];
 }

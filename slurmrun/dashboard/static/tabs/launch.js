@@ -1,4 +1,4 @@
-// The New job form. Launch sends exactly what the preflight saw.
+// The New job form. Launch submits exactly the values that the preflight checked.
 import { badge, card, div, empty, field, fill, h, heading, muted, problem } from "../dom.js";
 import { request } from "../page.js";
 
@@ -31,8 +31,8 @@ export default function launch(page) {
     about,
     own,
     field("Name", input("name")),
-    field("Image", input("image", "The recipe's or the cluster's")),
-    div("row", field("Nodes", nodes), field("Devices a node", devices), field("Time limit", input("time", "e.g. 12h"))),
+    field("Image", input("image", "Default: from the recipe or the profile")),
+    div("row", field("Nodes", nodes), field("Devices per node", devices), field("Time limit", input("time", "e.g. 12h"))),
     field("Mounts", area("mounts", "/data:/data:ro")),
     field("Environment", area("env", "NAME=value")),
     field("Other settings, as for --set", area("set", "args.steps=100")),
@@ -42,7 +42,7 @@ export default function launch(page) {
   function forget() {
     checked = null;
     submit.disabled = true;
-    fill(result, card(null, empty("Run the preflight to see the checks and the batch script. It submits nothing.")));
+    fill(result, card(null, empty("Run the preflight to see the checks and the batch script. This does not submit the job.")));
   }
 
   function describe() {

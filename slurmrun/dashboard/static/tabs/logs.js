@@ -22,7 +22,7 @@ export default function logs(page, id) {
     page.watch("logs", { ...selection(), tail: tail.value }, show, { once: follow.disabled || !follow.checked });
   }
 
-  // A pane for each node, since their lines have no common order and each has an end to follow.
+  // Each node has its own pane, because lines from different nodes have no common order.
   function show(nodes) {
     const names = JSON.stringify(nodes.map(([name]) => name));
     if (names !== shown) {
@@ -42,7 +42,7 @@ export default function logs(page, id) {
 
   const controls = div(
     "filters",
-    [field("Source", source), field("Node", node), field("Attempt", attempt), field("Stage", stage), field("Lines a node", tail)],
+    [field("Source", source), field("Node", node), field("Attempt", attempt), field("Stage", stage), field("Lines per node", tail)],
     field("Search", grep),
     checkbox("Follow", follow),
     page.download("Download", selection),

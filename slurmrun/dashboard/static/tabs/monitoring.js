@@ -14,7 +14,7 @@ export default function monitoring(page, id) {
   function watch() {
     const seconds = Number(span.value);
     page.watch("utilisation", { run: watched, window: seconds }, (data) => {
-      const nothing = watched ? "No samples in this period." : "None of your runs is running. Pick an ended one to see its samples.";
+      const nothing = watched ? "No samples in this period." : "None of your runs is running. Choose an earlier run to see its samples.";
       fill(remarks, notes(data.notes), !Object.keys(data.panels).length && card(null, empty(nothing)));
       plots.show(data.panels, { time: true, range: seconds ? [new Date(Date.now() - 1000 * seconds), new Date()] : undefined });
     });

@@ -1,7 +1,7 @@
 import { badge, card, div, fill, h, heading, meter, muted, tile } from "../dom.js";
 import { searchBox, table } from "../table.js";
 
-const probes = new Map(); // by cluster; a probe costs jobs, so it outlives the page
+const probes = new Map(); // Results by cluster. A probe submits jobs, so they are kept when the tab changes.
 
 export default function nodes(page) {
   const [search, tiles, probed] = [searchBox(), div("tiles"), muted("")];
@@ -25,14 +25,14 @@ export default function nodes(page) {
   function show(rows) {
     known = rows;
     const sum = (key) => rows.reduce((total, node) => total + node[key], 0);
-    const fragments = rows.filter((node) => use(node) === "fragment");
+    const partlyUsed = rows.filter((node) => use(node) === "partly used");
     const at = probes.get(page.cluster)?.at;
     probed.textContent = at ? `Probed at ${at.toLocaleTimeString()}` : "A probe submits short jobs";
     fill(
       tiles,
       tile("Whole nodes free", `${sum("is_free")} of ${rows.length}`),
       tile("Devices free", `${sum("devices_free")} of ${sum("devices_total")}`),
-      tile("Free in fragments", fragments.reduce((total, node) => total + node.devices_free, 0)),
+      tile("Free on partly used nodes", partlyUsed.reduce((total, node) => total + node.devices_free, 0)),
       tile("Down or drained", rows.filter((node) => use(node) === "out of service").length),
     );
     list.show(rows);
@@ -48,7 +48,7 @@ export default function nodes(page) {
 
 function use(node) {
   if (/down|drain|fail/i.test(node.state)) return "out of service";
-  return node.is_free ? "free" : node.devices_free ? "fragment" : "taken";
+  return node.is_free ? "free" : node.devices_free ? "partly used" : "fully used";
 }
 
 function free(node) {

@@ -21,7 +21,7 @@ export default function run(page, id) {
       { title: "Lost", value: (each) => each.lost_s, show: (each) => duration(each.lost_s), className: "number" },
       { title: "Ended by", value: (each) => each.cause && (each.node ? `${each.cause} on ${each.node}` : each.cause) },
     ],
-    { perPage: 10, nothing: "It has not started." },
+    { perPage: 10, nothing: "The run has not started." },
   );
   const scores = div("stack");
   let phase;
