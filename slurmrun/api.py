@@ -30,12 +30,12 @@ def render(job: Job, cluster: ClusterName = None) -> str:
 
 
 def check(job: Job, cluster: ClusterName = None) -> "list[Finding]":
-    """The findings of the preflight that need no cluster. `Client.check` has the rest too."""
+    """The findings of the preflight that need no cluster. `Client.check` also makes the other checks."""
     from slurmrun.checks.offline import offline_findings, read_config
 
     plan = plan_job(job, cluster)
     config = None
-    if plan.model and not plan.profile.host:  # On a login node the model is at hand.
+    if plan.model and not plan.profile.host:  # On a login node the model can be read directly.
         with suppress(OSError, ValueError):
             config = read_config(Path(plan.model, "config.json").expanduser().read_bytes())
     return offline_findings(plan, config)

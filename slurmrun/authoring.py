@@ -17,7 +17,7 @@ from slurmrun.files import write_whole
 from slurmrun.home import RECIPES, TEMPLATES
 
 # The arguments that people change first, by the end of their names.
-_FAVOURITES = ("lr", "train_batch_size", "total_epochs", "global-batch-size", "train-iters")
+_COMMON_ARGS = ("lr", "train_batch_size", "total_epochs", "global-batch-size", "train-iters")
 
 
 def init_recipe(
@@ -35,7 +35,7 @@ def init_recipe(
     template = jinja2.Template(
         (TEMPLATES / "recipe.yaml.j2").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
     )
-    args = {key: value for key, value in plan.recipe.args.items() if key.rpartition(".")[2] in _FAVOURITES}
+    args = {key: value for key, value in plan.recipe.args.items() if key.rpartition(".")[2] in _COMMON_ARGS}
     text = template.render(base=base.relative_to(RECIPES).with_suffix("").as_posix(), recipe=plan.recipe, args=args)
     if os.path.lexists(path):
         raise InputError(f"{path} exists; give another name")

@@ -22,5 +22,5 @@ def signatures() -> list[Signature]:
 
 
 def search_table(without: Collection[str] = ()) -> str:
-    """What templates/runtime/diagnose.sh needs of it, less the rows of some scopes."""
+    """The columns that templates/runtime/diagnose.sh needs, without the rows of some scopes."""
     return "\n".join(f"{row.cause}\t{row.kind}\t{row.pattern}" for row in signatures() if row.scope not in without)

@@ -1,1 +1,1 @@
-"""Preflight: what can be known to be wrong before the job waits in the queue."""
+"""Preflight: finds mistakes before the job waits in the queue."""

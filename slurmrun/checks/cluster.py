@@ -13,10 +13,10 @@ from slurmrun.config.kinds import is_cluster_path, split_mount
 from slurmrun.plan import Plan
 
 Facts = dict[str, str]
-# Compute nodes may well have under these what the login node lacks.
+# A path under one of these may exist on the compute nodes although the login node lacks it.
 _PER_NODE = re.compile(r"/(dev|etc|local\w*|mnt/local\w*|nvme\w*|opt|raid|run|sys|usr|var)(/|$)")
 _LOCAL_FILE_SYSTEMS = re.compile("ext[234]|xfs|btrfs|zfs|tmpfs|ramfs|overlay|f2fs")
-_LITTLE_ROOM = 1 << 30
+_MINIMUM_FREE_BYTES = 1 << 30
 
 
 def inputs(plan: Plan) -> list[tuple[tuple[str, ...], str]]:
@@ -60,7 +60,7 @@ def model_config(plan: Plan, facts: Facts) -> dict[str, Any] | None:
 
 
 def cluster_findings(plan: Plan, facts: Facts, *, waits: bool) -> list[Finding]:
-    """`waits` says that the job starts after another, which may yet make its inputs."""
+    """`waits` says that the job starts after another, which may still create its inputs."""
     return [*_paths(plan, facts, waits), *_storage(plan, facts), *_tools(plan, facts), *scheduler_findings(plan, facts)]
 
 
@@ -72,22 +72,24 @@ def _paths(plan: Plan, facts: Facts, waits: bool) -> Iterator[Finding]:
         where = plan.resolved.where(*key)
         is_run = key == ("model",) and plan.source_run
         if f"unreadable {path}" in facts:
-            yield Finding("error", "path-unreadable", f"you may not read {path}; ask its owner for access", where)
+            yield Finding(
+                "error", "path-unreadable", f"you have no permission to read {path}; ask its owner for access", where
+            )
         elif f"missing {path}" in facts and is_run:
             directory, marker = source_run(plan)
             if f"missing {directory}" in facts:
                 yield Finding(
-                    "error", "path-missing", "there is no such run; give a whole id from `slurmrun status`", where
+                    "error", "path-missing", "there is no such run; give a full id from `slurmrun status`", where
                 )
             elif f"missing {marker}" in facts and not waits:
                 yield Finding("error", "path-missing", "that run has ended without a model; resume it first", where)
         elif f"missing {path}" in facts:
             is_location = key[0] in ("model", "dataset")
-            mend = "copy it there, or give its path" + (", or an obs://, s3:// or hf:// address" if is_location else "")
+            fix = "copy it there, or give its path" + (", or an obs://, s3:// or hf:// address" if is_location else "")
             if waits or path in shell_lines or _PER_NODE.match(path) or (own_stages and is_location):
                 yield Finding("warning", "path-missing", f"the login node has no {path}; the job will need it", where)
             else:
-                yield Finding("error", "path-missing", f"the cluster has no {path}; {mend}", where)
+                yield Finding("error", "path-missing", f"the cluster has no {path}; {fix}", where)
         elif path == plan.model and needs_weights and f"config {path}" not in facts:
             yield Finding("error", "not-a-model", f"{path} has no config.json; name the model's own folder", where)
 
@@ -103,7 +105,7 @@ def _storage(plan: Plan, facts: Facts) -> Iterator[Finding]:
             continue
         if match[1] == "no":
             is_certain = key == "workdir" or not _PER_NODE.match(path)
-            message = f"you may not write to {path}; choose a folder of your own that all nodes share"
+            message = f"you have no permission to write to {path}; choose a folder of your own that all nodes share"
             yield Finding("error" if is_certain else "warning", "not-writable", message, where)
         elif _LOCAL_FILE_SYSTEMS.match(match[2]) and not is_sandbox:
             message = (
@@ -112,11 +114,13 @@ def _storage(plan: Plan, facts: Facts) -> Iterator[Finding]:
             yield Finding("warning", "node-local", message, where)
         free = int(match[3]) * int(match[4])
         needed = checkpoint_bytes(plan, model_config(plan, facts)) if path == places[-1] else None
-        if free < (needed or _LITTLE_ROOM):
+        if free < (needed or _MINIMUM_FREE_BYTES):
             use = (
                 f", and checkpoints need about {needed / 2**30:,.0f} GiB; lower checkpoints.keep, or" if needed else ";"
             )
-            yield Finding("warning", "little-room", f"{path} has {free / 2**30:,.1f} GiB free{use} make room", where)
+            yield Finding(
+                "warning", "little-room", f"{path} has {free / 2**30:,.1f} GiB free{use} free some space", where
+            )
 
 
 def _tools(plan: Plan, facts: Facts) -> Iterator[Finding]:

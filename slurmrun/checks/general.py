@@ -1,4 +1,4 @@
-"""Slips that any kind of job can have."""
+"""Mistakes that any kind of job can have."""
 
 import os
 import re
@@ -69,8 +69,8 @@ def _batch_script(report: Report) -> None:
             text = file.read(65536)
         if re.search(rb"(?m)^#SBATCH\s", text) and re.search(rb"(?m)^[^#]*\bsrun\s", text):
             message = f"{word} is a batch script: its #SBATCH lines are ignored, and each node will run its srun"
-            mend = "use the command that follows srun instead; `slurmrun import` is planned to convert such scripts"
-            report.add("warning", "batch-script", f"{message}; {mend}", ("command",))
+            fix = "use the command that follows srun instead; `slurmrun import` is planned to convert such scripts"
+            report.add("warning", "batch-script", f"{message}; {fix}", ("command",))
 
 
 def _pipe(report: Report) -> None:
@@ -90,9 +90,9 @@ def _unexpanded(report: Report) -> None:
         for key, value in values.items():
             texts = (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str))
             if found := next(filter(None, map(_EXPANSION.search, texts)), None):
-                message = f"{found[0]} in {key} reaches the job as that very text"
-                mend = "move it to `command`, or export it under `setup`; the tag !expand is planned for this"
-                report.add("warning", "not-expanded", f"{message}; {mend}", (*path, key))
+                message = f"{found[0]} in {key} is not expanded, so the job gets it as literal text"
+                fix = "move it to `command`, or export it under `setup`; the tag !expand is planned for this"
+                report.add("warning", "not-expanded", f"{message}; {fix}", (*path, key))
 
 
 def _container(report: Report) -> None:
@@ -103,8 +103,8 @@ def _container(report: Report) -> None:
         message = f"the profile says `container: none`, so {recipe.image} is not used and the job runs on the host"
         report.add("warning", "image-unused", f"{message}; set `container`, or `image: !unset`", ("image",))
     if recipe.mounts:
-        mend = "set `container` in the profile" if recipe.image else "set `image`"
-        message = f"the job runs in no container, so nothing is mounted; {mend}, or use the host's paths"
+        fix = "set `container` in the profile" if recipe.image else "set `image`"
+        message = f"the job runs in no container, so nothing is mounted; {fix}, or use the host's paths"
         report.add("warning", "mounts-unused", message, ("mounts",))
 
 
@@ -116,8 +116,8 @@ def _line_breaks(report: Report) -> None:
     lines = [recipe.command[span.start() : span.end()] for span in spans]
     if len(lines) > 1:
         message = f"the line `{lines[1]}` is a command of its own, not more arguments"
-        mend = "end the line before it with a backslash, or write `command: >`"
-        report.add("warning", "line-break", f"{message}; {mend}", ("command",))
+        fix = "end the line before it with a backslash, or write `command: >`"
+        report.add("warning", "line-break", f"{message}; {fix}", ("command",))
 
 
 def _secrets(report: Report) -> None:
@@ -128,5 +128,5 @@ def _secrets(report: Report) -> None:
         for name, value in env.items():
             if len(value) > 5 and _SECRET.search(name) and not _NOT_A_SECRET.search(name):
                 message = f"{name} looks like a secret, and its value would be written into the script"
-                mend = f"export it in your shell and write `secrets: [{name}]`"
-                report.add("warning", "secret-in-env", f"{message}; {mend}", (*path, name))
+                fix = f"export it in your shell and write `secrets: [{name}]`"
+                report.add("warning", "secret-in-env", f"{message}; {fix}", (*path, name))

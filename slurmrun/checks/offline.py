@@ -1,4 +1,4 @@
-"""What can be known to be wrong without the cluster."""
+"""The checks that need no cluster."""
 
 import json
 from typing import Any
@@ -20,7 +20,7 @@ def read_config(text: str | bytes) -> dict[str, Any] | None:
 
 
 def offline_findings(plan: Plan, config: dict[str, Any] | None = None) -> list[Finding]:
-    """Every finding, errors first. `config` is the model's config.json, which beats the recipe's `architecture`."""
+    """Every finding, errors first. `config` is the model's config.json, which overrides the recipe's `architecture`."""
     report = Report(plan)
     general.check(report)
     if trainer := checks_of(plan):

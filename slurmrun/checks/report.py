@@ -1,4 +1,4 @@
-"""Where the offline rules put their findings, and the wording that they share."""
+"""Collects the findings of the offline rules, and has the wording that they share."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,7 +9,7 @@ from slurmrun.models import Model
 from slurmrun.plan import Plan
 
 ALLOCATION: tuple[KeyPath, ...] = (("resources", "nodes"), ("resources", "devices"))
-_OF_TRAINING = ("layout", "batch", "mini-batch")
+_TRAINING_RULES = ("layout", "batch", "mini-batch")
 
 
 class Report:
@@ -19,12 +19,12 @@ class Report:
         self.devices = plan.allocation.nodes * max(plan.allocation.devices, 1)
 
     def add(self, level: Level, rule: str, message: str, *keys: str | KeyPath) -> None:
-        """A bare key is one under `args`. Of several, the finding points at the first that the user set."""
+        """A key given as a string is under `args`. The finding points at the first of the keys that the user set."""
         paths = [("args", key) if isinstance(key, str) else key for key in keys]
-        blamed = next((path for path in paths if set_by_user(self.plan, path)), paths[0] if paths else None)
-        if level == "error" and rule in _OF_TRAINING and "train" not in self.plan.selected:
+        culprits = next((path for path in paths if set_by_user(self.plan, path)), paths[0] if paths else None)
+        if level == "error" and rule in _TRAINING_RULES and "train" not in self.plan.selected:
             level = "warning"  # One node is enough to prepare or to export.
-        finding = Finding(level, rule, message, self.plan.resolved.where(*blamed) if blamed else None)
+        finding = Finding(level, rule, message, self.plan.resolved.where(*culprits) if culprits else None)
         if finding not in self.findings:
             self.findings.append(finding)
 
@@ -55,19 +55,19 @@ def multiples_near(value: int, unit: int) -> list[int]:
 
 
 def closest(word: str, known: Sequence[str]) -> str | None:
-    """The known name that was probably meant. Quick on a thousand dotted keys, which difflib is not."""
+    """The known name that was probably meant. difflib is too slow for a thousand dotted keys."""
 
     def pairs(text: str) -> set[str]:
         text = f" {text.lower().replace('_', '-')} "
         return {text[index : index + 2] for index in range(len(text) - 1)}
 
-    def likeness(first: set[str], second: set[str]) -> float:
+    def similarity(first: set[str], second: set[str]) -> float:
         return 2 * len(first & second) / (len(first) + len(second))
 
     whole, leaf = pairs(word), pairs(word.rpartition(".")[2])
-    leaves = {name: likeness(leaf, pairs(name)) for name in {name.rpartition(".")[2] for name in known}}
+    leaves = {name: similarity(leaf, pairs(name)) for name in {name.rpartition(".")[2] for name in known}}
     scores = {name: score for name in known if (score := leaves[name.rpartition(".")[2]]) >= 0.5}
-    return max(scores, key=lambda name: scores[name] + 2 * likeness(whole, pairs(name)), default=None)
+    return max(scores, key=lambda name: scores[name] + 2 * similarity(whole, pairs(name)), default=None)
 
 
 def did_you_mean(word: str, known: Sequence[str], otherwise: str = "remove it") -> str:

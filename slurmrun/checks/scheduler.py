@@ -33,11 +33,11 @@ def _placement(plan: Plan, facts: dict[str, str]) -> list[Finding]:
         ]
     else:
         # Of several partitions, one that takes the job is enough.
-        each_ones = [
+        per_partition = [
             list(_in_partition(plan, partitions[name], [node for node in nodes if node.partition == name], facts))
             for name in wanted
         ]
-        found = min(each_ones, key=lambda findings: [each.level == "error" for each in findings].count(True))
+        found = min(per_partition, key=lambda findings: [each.level == "error" for each in findings].count(True))
     if not named and "submit_plugins" in facts:  # The site may choose the partition itself.
         found = [replace(each, level="warning") if each.level == "error" else each for each in found]
     return found
@@ -80,8 +80,10 @@ def _in_partition(
 
 
 def _too_long(plan: Plan, owner: str, longest: int) -> Finding:
-    message = f"{owner} allows {slurm_time(longest)}, so the job would wait for ever; "
-    return _error(plan, "time", f"{message}use --time {slurm_time(longest)}, and `time` in restart.when to go on")
+    message = f"{owner} allows {slurm_time(longest)}, so the job would never start; "
+    return _error(
+        plan, "time", f"{message}use --time {slurm_time(longest)}, and `time` in restart.when to continue after that"
+    )
 
 
 def _access(
@@ -99,7 +101,7 @@ def _access(
     for key, value, word in (("account", resources.account, "Accounts"), ("qos", resources.qos, "Qos")):
         allowed = settings.get(f"Allow{word}", "ALL").split(",")
         if value in settings.get(f"Deny{word}", "").split(",") or (value and not {"ALL", value} & set(allowed)):
-            # Only accounting enforces this, and newer Slurm lets an account's children in too.
+            # Only accounting enforces this, and newer Slurm also accepts the sub-accounts of a listed account.
             refused = _error(plan, key, f"partition {name} does not list {value}; it takes {', '.join(allowed)}")
             yield refused if accounts and key == "qos" else replace(refused, level="warning")
 
@@ -148,7 +150,7 @@ def _nodes(plan: Plan, name: str, nodes: list[sinfo.PartitionNode]) -> Iterator[
         problems.append(_error(plan, "cpus", f"a node of {name} has {most_cpus} CPUs at most, not {cpus}; use that"))
     if memory > most_memory:
         problems.append(
-            _error(plan, "memory", f"a node of {name} has {slurm_size(most_memory)} at most; 0 takes it all")
+            _error(plan, "memory", f"a node of {name} has {slurm_size(most_memory)} at most; 0 requests all of it")
         )
     if not problems and len(fitting) < asked.nodes:
         problems.append(
@@ -168,11 +170,11 @@ def _free_now(plan: Plan, name: str, nodes: list[sinfo.PartitionNode]) -> Iterat
         return
     if asked.devices and free_devices >= asked.nodes * asked.devices:
         message = (
-            f"{free_devices} devices of {name} are free, but in fragments: {ready} of the {asked.nodes} nodes needed "
-            "are free enough. The job waits; fewer devices on each of more nodes might not"
+            f"{free_devices} devices of {name} are free, but in fragments: only {ready} of the {asked.nodes} nodes "
+            "needed have enough. The job will wait, but might start now with more nodes and fewer devices per node"
         )
         yield Finding("warning", "fragments", message)
     else:
         yield Finding(
-            "note", "busy", f"{ready} of the {asked.nodes} nodes needed are free in {name} now; the job waits"
+            "note", "busy", f"{ready} of the {asked.nodes} nodes needed are free in {name} now; the job will wait"
         )

@@ -22,9 +22,9 @@ class Cluster(msgspec.Struct, frozen=True):
 
 
 def load_cluster(name: str | os.PathLike[str] | None = None, *, needs_slurm: bool = False) -> Cluster:
-    """The named profile, else SLURMRUN_CLUSTER's, else this machine as a login node, or its sandbox if it is none."""
+    """The named profile, or else SLURMRUN_CLUSTER's, or else this machine. Without Slurm here, it is the sandbox."""
     wanted = os.fspath(name or os.environ.get("SLURMRUN_CLUSTER") or "")
-    # Finding the configuration folder takes an import, which a plain `render` or a path can do without.
+    # Finding the configuration folder needs a slow import, which a plain `render` or a path does not need.
     known = profiles() if (wanted or needs_slurm) and "/" not in wanted else {}
     if not wanted and needs_slurm and "sandbox" in known and not shutil.which("sbatch"):
         wanted = "sandbox"

@@ -45,13 +45,13 @@ def read_file(path: Path) -> Node:
     if text.lstrip().startswith("{"):
         text = _json_as_yaml(text)
     if not text.isascii():
-        from slurmrun.config import slips
+        from slurmrun.config import lookalikes
 
         # The parser treats these as line ends, but an editor does not show them as such.
         if odd := re.search("[\x85\u2028\u2029]", text):
             line = text.count("\n", 0, odd.start()) + 1
             raise InputError(f"{path}:{line}: there is an invisible line break here (U+{ord(odd[0]):04X}); remove it")
-        text = slips.with_plain_layout(text)
+        text = lookalikes.with_plain_layout(text)
     return parse(text, str(path))
 
 
@@ -101,7 +101,7 @@ def _json_as_yaml(text: str) -> str:
 
 def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
     """Return the wrong line, counted from 0, and its problem. The parser often reports the line after it."""
-    from slurmrun.config import slips
+    from slurmrun.config import lookalikes
 
     lines = text.split("\n")
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
@@ -117,7 +117,7 @@ def _explain(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
             return number, "this line is indented with a tab; YAML allows only spaces"
         if line.startswith("```"):
             return number, "this line is a Markdown fence; remove it, and the closing one"
-        if typo := slips.in_broken_line(line):
+        if typo := lookalikes.in_broken_line(line):
             return number, typo
     problem = error.problem or "not valid YAML"
     if "expected ':'" in problem:
@@ -215,7 +215,7 @@ def _mapping(items: list[Node], in_braces: bool) -> dict[str, Node]:
 
 def check_key(key: str, where: str) -> None:
     if not key.isascii():
-        from slurmrun.config import slips
+        from slurmrun.config import lookalikes
 
-        if typo := slips.in_value(key):
+        if typo := lookalikes.in_value(key):
             raise InputError(f"{where}: {typo}")

@@ -47,7 +47,7 @@ def _cluster_path(text: str) -> None:
     if not is_cluster_path(text):
         raise InputError(f"{text!r} is a path on the cluster, so it must start with / or ~/")
     if re.search(r"[\\\x00-\x1f]", text):
-        raise InputError(f"{text!r} holds a backslash or a control character, which Slurm cannot have in a path")
+        raise InputError(f"{text!r} contains a backslash or a control character, which Slurm cannot have in a path")
 
 
 def check_url(text: str, schemes: tuple[str, ...] = ("obs", "s3")) -> None:
@@ -64,7 +64,7 @@ def _location(text: str) -> None:
         check_url(text, ("obs", "s3", "hf"))
     elif text.startswith("run:"):
         if not re.fullmatch(r"run:[A-Za-z0-9][A-Za-z0-9._-]*", text):
-            raise InputError(f"{text!r} is not run: and a run's whole id")
+            raise InputError(f"{text!r} is not run: and a run's full id")
     elif is_cluster_path(text):
         _cluster_path(text)
     elif not text or text.startswith("~") or {".", ".."} & set(text.split("/")):
@@ -116,7 +116,9 @@ CHECKS: dict[str, Callable[[str], object]] = {
     "image": _image,
     "variable name": _variable_name,
     "stage name": _matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "cannot name a stage: use letters, digits, - and _"),
-    "name in Slurm": _matching(r"[^\s\x00-\x1f]+", "is empty or holds white space, which no name in Slurm does"),
+    "name in Slurm": _matching(
+        r"[^\s\x00-\x1f]+", "is empty or contains white space, which Slurm does not allow in a name"
+    ),
     "path under the output": _matching(r"[^/~\n][^\n]*", "must be relative to the output directory"),
     "signal": _matching(
         r"(?i)(sig)?(usr1|usr2|term|int|hup|quit|urg)|none", "is not USR1, USR2, TERM, INT, HUP or none"

@@ -9,7 +9,7 @@ _APPENDING = (("mounts",), ("secrets",), ("setup",))
 
 
 def merge(layers: Iterable[Layer], *, hydra: bool = False) -> Layer:
-    """The layers as one, the weakest first. `hydra` says which spellings under `args` are the same key."""
+    """A later layer overrides an earlier one. `hydra` says which spellings under `args` are the same key."""
     merged = Layer({}, {})
     for layer in layers:
         data = dict(layer.data)
@@ -58,7 +58,7 @@ def _hydra_args(args: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]
     for key, value in _dotted(args):
         known = spelled.get(key.lstrip("+~"), key)
         if key[:1] not in "+~" and not known.startswith("~"):
-            key = known  # It needs the + as much as the earlier layer did.
+            key = known  # If the earlier layer needed the +, this one does too.
         elif known != key:
             result[known] = Unset
         result[key] = value

@@ -61,7 +61,7 @@ def _split(key: str, where: str) -> tuple[list[str], Any]:
 
 
 def _value(text: str, hint: Any, where: str) -> Node:
-    """YAML where it starts like YAML and the key can take it; otherwise the text itself, ` #` and `: ` included."""
+    """Reads YAML if the text starts like YAML and the key accepts it. Otherwise it is text, even with ` #` or `: `."""
     if text == "!unset":
         return Node("", where, unset=True)
     takes_collection = is_section(hint) or get_origin(hint) in (dict, list)

@@ -1,4 +1,4 @@
-"""Nodes to data, led by the schema's types, so that `name: 1.10` stays text and each error has its line."""
+"""Reads YAML nodes by the schema's types, so that `name: 1.10` stays text and each error names its line."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ MAX_KEY = 500
 
 
 class Unset:
-    """Stands where a layer says `!unset`."""
+    """The value of a key that a layer removes with `!unset`."""
 
 
 class Layer(Struct):
@@ -66,7 +66,7 @@ def _where_it_belongs(name: str, schema: Any) -> str:
     if name in ("gpus", "npus", "gpu", "npu"):
         return "did you mean resources.devices?"
     if name.startswith("x_"):
-        return "an anchor goes on the first real key that has its value"
+        return "put the YAML anchor on the first real key that uses its value"
     for section, hint in schema.__annotations__.items():
         if is_section(hint) and name in hint.__annotations__:
             return f"did you mean {section}.{name}?"
@@ -100,22 +100,22 @@ def _read(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> 
 
 
 def _as_meant(text: str, node: Node, hint: Any, meta: Meta | None, path: KeyPath) -> str:
-    """Look-alikes become plain characters where they can mean nothing else, and are refused where they may."""
-    from slurmrun.config import slips
+    """Replaces look-alike characters where their meaning is clear, and refuses them where it is not."""
+    from slurmrun.config import lookalikes
 
-    kind, plain = meta and meta.title, slips.plain(text)
+    kind, plain = meta and meta.title, lookalikes.plain(text)
     is_token = hint in (int, bool) or get_origin(hint) is Literal or kind in ("duration", "size")
     is_number = hint is Any and node.plain and isinstance(plain_scalar(plain), Number | bool)
     if is_number or (is_token and plain.isascii()):
         return plain
     if kind == "shell code":
-        slip = slips.in_shell_code(text)
+        problem = lookalikes.in_shell_code(text)
     elif node.plain and path != ("description",):
-        slip = slips.in_value(text)
+        problem = lookalikes.in_value(text)
     else:
-        slip = slips.hidden(text) if kind else None
-    if slip:
-        raise _error(node, path, slip)
+        problem = lookalikes.hidden(text) if kind else None
+    if problem:
+        raise _error(node, path, problem)
     return text
 
 
@@ -154,7 +154,7 @@ def _free_form(node: Node, path: KeyPath, origins: dict[KeyPath, str]) -> Any:
 
 def _scalar(text: str, hint: Any, meta: Meta | None) -> Any:
     if re.search("[\0\ud800-\udfff]", text):
-        raise InputError("holds a NUL or bytes that are not UTF-8")
+        raise InputError("contains a NUL or bytes that are not UTF-8")
     if hint is bool:
         if text not in BOOLEANS:
             raise InputError(f"expected true or false, not {text!r}")

@@ -44,7 +44,7 @@ class Resolved(msgspec.Struct, frozen=True):
         return FRAMEWORKS[self.recipe.framework or frameworks.DEFAULT]
 
     def where(self, *path: str) -> str:
-        """A key, behind the place that set it, for the start of a message."""
+        """The place that set a key, and then the key, for the start of a message."""
         key = ".".join(path)
         origin = self.origins.get(path)
         return key if origin is None else origin if origin.startswith("--") else f"{origin}: {key}"
@@ -79,12 +79,14 @@ def resolver(job: Job, cluster: Cluster) -> Callable[[Sequence[Layer]], Resolved
         framework = merge(options).data.get("framework") if job.framework else None
         builtin, own = _file_layers(catalog.find(os.fspath(job.recipe), Path(), framework))
         if builtin and framework not in (None, merge(builtin + own).data.get("framework")):
-            raise InputError(f"--framework {framework} does not fit {job.recipe}; name a model alone, such as qwen3-8b")
+            raise InputError(
+                f"--framework {framework} does not match {job.recipe}; name a model alone, such as qwen3-8b"
+            )
     elif job.argv:
         builtin, own = [], [_argv_layer(job)]
     else:
         raise InputError("nothing to run: give --recipe NAME (see `slurmrun recipes`), or a command after --")
-    return lambda strongest: _combine(job, cluster, builtin, [*own, *options, *strongest])
+    return lambda extra_layers: _combine(job, cluster, builtin, [*own, *options, *extra_layers])
 
 
 def _combine(job: Job, cluster: Cluster, builtin: list[Layer], own: list[Layer]) -> Resolved:
@@ -114,7 +116,7 @@ def _resolved(layers: list[Layer], accelerator: AcceleratorName, cluster: Cluste
 
 
 def _file_layers(path: Path) -> tuple[list[Layer], list[Layer]]:
-    """The built-in layers and the user's own, each the weakest first."""
+    """The built-in layers and the user's own, each from the lowest priority to the highest."""
     chain: dict[Path, Layer] = {}
     stem = path.stem
     while True:

@@ -31,7 +31,7 @@ def _axes(sweep: Sweep) -> dict[str, Sequence[Any]]:
     axes: dict[str, Sequence[Any]] = {}
     for key, values in sweep.items() if isinstance(sweep, Mapping) else map(_split, sweep):
         if key in axes:
-            raise InputError(f"--sweep {key}: given twice; list all its values at once")
+            raise InputError(f"--sweep {key}: given twice; list all its values in one option")
         if key.lower() in _FIXED:
             raise InputError(f"--sweep {key}: the runs of a sweep share this; launch them one by one")
         axes[key] = values
@@ -39,7 +39,7 @@ def _axes(sweep: Sweep) -> dict[str, Sequence[Any]]:
 
 
 def _split(text: str) -> tuple[str, list[str]]:
-    """Commas part the values, except inside brackets, braces and quotes."""
+    """Commas separate the values, except inside brackets, braces and quotes."""
     key, _, rest = text.partition("=")
     values, depth = [""], 0
     for token in re.findall(r"""(?:^|(?<=[,\[{ ]))(?:'[^']*'|"(?:\\.|[^"\\])*")|.""", rest, re.S):

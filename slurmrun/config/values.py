@@ -36,12 +36,12 @@ class Number:
 
     @property
     def canonical(self) -> str:
-        """The spelling itself where JSON and Hydra take it for this number."""
+        """The original spelling if JSON and Hydra read it as this number, and otherwise the usual one."""
         return self.text if _JSON_NUMBER.fullmatch(self.text) else repr(self.value)
 
 
 def plain_scalar(text: str) -> Any:
-    """What YAML 1.2 makes of an unquoted scalar."""
+    """The value of an unquoted scalar in YAML 1.2."""
     if text in NULLS:
         return None
     if text in BOOLEANS:

@@ -1,4 +1,4 @@
-"""`args` as lines of a command: as flags, or as Hydra overrides."""
+"""Turns `args` into the lines of a command, as flags or as Hydra overrides."""
 
 import re
 from typing import Any
@@ -31,7 +31,7 @@ def flags(args: dict[str, Any]) -> list[str]:
         flag = key if key.startswith("-") else f"--{key}"
         values = [] if value is True else value if isinstance(value, list) else [value]
         if isinstance(value, str) and value.startswith("-"):
-            lines.append(quoting.bash(f"{flag}={value}"))  # As a word of its own it would read as a flag.
+            lines.append(quoting.bash(f"{flag}={value}"))  # As a separate word, it would look like a flag.
         else:
             lines.append(" ".join([quoting.bash(flag), *map(_flag_word, values)]))
     return lines
@@ -66,8 +66,8 @@ def _hydra_value(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_hydra_value, value))}]"
     if isinstance(value, dict):
-        if odd := [key for key in value if not re.fullmatch(r"[A-Za-z0-9_./-]+", key)]:
-            raise InputError(f"args: Hydra cannot take {odd[0]!r} as the key of a map")
+        if invalid := [key for key in value if not re.fullmatch(r"[A-Za-z0-9_./-]+", key)]:
+            raise InputError(f"args: Hydra cannot take {invalid[0]!r} as the key of a map")
         return "{" + ",".join(f"{key}:{_hydra_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, Number):
         return value.canonical

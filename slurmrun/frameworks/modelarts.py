@@ -32,7 +32,9 @@ def _check(resolved: Resolved, name: str) -> None:
     if resolved.cluster.profile.container == "none":
         raise resolved.error(("modelarts",), f"{need}, and the profile says `container: none`; name a runtime there")
     if re.search(r"[,:\n]", name):
-        raise resolved.error(("code",), f"{name!r} cannot be mounted, because it holds a comma, a colon or a newline")
+        raise resolved.error(
+            ("code",), f"{name!r} cannot be mounted, because it contains a comma, a colon or a newline"
+        )
     taken = ["/output_dir", *([f"/home/ma-user/work/{name}"] if name else [])]
     for _, destination, _ in map(split_mount, recipe.mounts):
         if posixpath.normpath(destination) in taken:

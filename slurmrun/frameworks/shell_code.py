@@ -1,4 +1,4 @@
-"""Where the arguments go in a `command`, which is shell code that may hold more than the program's line."""
+"""Where the arguments go in a `command`, which is shell code and may have several commands."""
 
 import re
 from typing import NamedTuple
@@ -10,12 +10,12 @@ _FUNCTION = re.compile(r"(?s)\(\)\s*\{.*?[;\n]\s*\}")
 _COMMAND = re.compile(r"(\|&|[|&;\n\s]*)([^|&;\n]*[^|&;\s])")
 _ALL_ARGUMENTS = re.compile(r"\$\{?[@*]")
 _FILTERS = {"tee", "cat", "grep", "egrep", "sed", "awk", "head", "tail", "ts", "cut", "tr", "gzip"}
-_CHORES = {
+_UTILITIES = {
     *(":", ".", "[", "[[", "cd", "cp", "date", "echo", "exit", "export", "false", "ls", "mkdir", "module", "mv"),
     *("printf", "rm", "rsync", "set", "sleep", "source", "sync", "tar", "test", "touch", "true", "wait"),
 }
 _CLOSERS = {"fi", "done", "esac", "}"}
-# The script appends the arguments to the text, where this comment takes them.
+# The script always appends the arguments to the text. After this comment, that has no effect.
 _PLACED = "\n# The arguments are in place above, and not here:"
 
 
@@ -43,7 +43,7 @@ def commands(code: str) -> list[Command]:
 
 
 def without_filters(found: list[Command]) -> list[Command]:
-    """Less those at the end, such as `| tee log`, that only read the program's output."""
+    """Drops the last commands if they only read the program's output, as `| tee log` does."""
     count = len(found)
     while count > 1 and found[count - 1].follows_pipe and found[count - 1].program in _FILTERS:
         count -= 1
@@ -51,13 +51,13 @@ def without_filters(found: list[Command]) -> list[Command]:
 
 
 def with_place_for_arguments(code: str) -> str:
-    """Raises ValueError, with the reason, where it is not clear which program they are for."""
+    """Raises ValueError, with the reason, if it is not clear which program the arguments are for."""
     expanded = _QUOTED.sub(lambda found: found[0] if found[0][0] == '"' else "", _HERE_DOCUMENT.sub("", code))
     if _ALL_ARGUMENTS.search(_FUNCTION.sub("", expanded)):
         return code + _PLACED
     *earlier, last = without_filters(commands(code)) or [Command(False, ":", 0, True)]
     if last.ends_group or masked(code).rstrip().endswith("&"):
         raise ValueError("it does not end with a program's line")
-    if last.program in _CHORES and any(each.program not in _CHORES | _FILTERS for each in earlier):
+    if last.program in _UTILITIES and any(each.program not in _UTILITIES | _FILTERS for each in earlier):
         raise ValueError(f"they would go to `{last.program}`")
     return code if last.end == len(code) else f'{code[: last.end]} "$@"{code[last.end :]}{_PLACED}'

@@ -1,4 +1,4 @@
-"""What a framework module hands to the plan."""
+"""A workload is what a framework gives to the plan: its stages, and what the script needs to run them."""
 
 from typing import Any
 
@@ -11,36 +11,38 @@ from slurmrun.frameworks.record import Launcher
 
 
 class Stage(Struct, frozen=True):
+    """Files are named by their path under templates/, without the extension."""
+
     name: str
-    template: str  # under templates/, without .j2
+    template: str
     all_nodes: bool = False
     command: str | None = None  # shell code
     arguments: list[str] = []  # lines of quoted bash words
-    values: dict[str, Any] = {}  # whatever else the template needs
-    shared_inputs: list[str] = []  # the script's variables for the paths that a product shared between runs is made of
-    runtime: list[str] = []  # bash files under templates/: what the script needs only if this stage runs
-    modules: list[str] = []  # likewise, Python modules
+    values: dict[str, Any] = {}  # anything else that the template needs
+    shared_inputs: list[str] = []  # If runs share its result: the script's variables that hold its input paths.
+    runtime: list[str] = []  # the bash files that the script needs only if this stage runs
+    modules: list[str] = []  # the same for Python modules
     image: str | None = None
     env: dict[str, str] = {}
     optional: bool = False
     creates: str | None = None
-    switch: str | None = None  # an opt-in stage runs when the recipe's `stages`, or --only, has this name
-    dormant: bool = False  # opt-in, and not named by the recipe
-    part_of: str | None = None  # the stage whose settings it has, and whose name selects it too
+    switch: str | None = None  # An opt-in stage runs only if the recipe's `stages` or --only has this name.
+    is_off: bool = False  # whether it is an opt-in stage that the recipe does not name
+    part_of: str | None = None  # the stage whose settings it shares, and whose name selects it too
 
 
 class Workload(Struct, frozen=True):
     stages: list[Stage]
     launcher: Launcher  # what starts the training stage
-    runtime: list[str] = []  # bash files under templates/
-    programs: list[str] = []  # Python files; their text is part of the key of the shared stages
-    modules: list[str] = []  # as a stage's
+    runtime: list[str] = []  # bash files
+    programs: list[str] = []  # Python programs. Their text is part of the cache key of the shared stages.
+    modules: list[str] = []  # Python modules
     env: dict[str, str] = {}
-    settings: dict[str, str] = {}  # each becomes the script's variable sr_NAME
+    settings: dict[str, str] = {}  # Each becomes the script's variable sr_NAME.
     inputs: list[str] = []  # paths on the cluster that a container must see, besides the model and the dataset
-    variant: str = ""  # which of its programs a framework has chosen, for its own checks
-    step_pattern: str = ""  # an ERE for the trainer's step lines, where nothing else that it prints is a sign of life
-    tracker: str = "latest.txt"  # in output/checkpoints; holds the number of the latest whole checkpoint
+    variant: str = ""  # which of its programs the framework has chosen, for its own checks
+    step_pattern: str = ""  # If this ERE is set, only lines that match it count as progress for the hang watchdog.
+    tracker: str = "latest.txt"  # the file in output/checkpoints that has the number of the latest complete checkpoint
 
     @property
     def runs_daemons(self) -> bool:

@@ -1,4 +1,4 @@
-"""Recipe, cluster and options as everything that the script needs. Nothing here reads a clock or a network."""
+"""Turns a recipe into a plan, which has all that the script needs. Nothing here reads a clock or a network."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def impossible_failures(self) -> set[str]:
-        """Scopes of templates/failures.tsv. A command of the user's own may start any trainer, or a container."""
+        """The scopes of templates/failures.tsv to leave out. A user's command may start any trainer or container."""
         scopes = set(ACCELERATORS) - {self.accelerator} if self.allocation.devices else set()
         if self.has_trainer:
             scopes |= set(FRAMEWORKS) - {self.resolved.framework.name, self.workload.launcher.name}
@@ -74,7 +74,7 @@ def make_plan(resolved: Resolved, only: Sequence[str] = (), skip: Sequence[str] 
     workload = build.workload(resolved)
     stages = arrange(resolved, workload.stages)
     container = profile.container if any(stage.image for stage in stages) else "none"
-    # Two Ray clusters on one node collide in /tmp, which only a container can keep apart.
+    # Two Ray clusters on one node collide in /tmp, unless each has a container.
     train = next(stage for stage in stages if stage.name == "train")
     allocation = allocate(resolved, whole_nodes=workload.runs_daemons and (container == "none" or not train.image))
     name = recipe.name or "job"
@@ -129,13 +129,15 @@ def _accelerator_env(resolved: Resolved, allocation: Allocation) -> dict[str, st
 def _check_names(resolved: Resolved) -> None:
     for name in resolved.recipe.secrets:
         if name in resolved.recipe.env:
-            raise resolved.error(("env", name), "this is a secret too; remove its value, which would be in the script")
+            raise resolved.error(
+                ("env", name), "this is also listed under `secrets`; remove its value, which would be in the script"
+            )
 
 
 def _check_container(plan: Plan) -> None:
     for path in (plan.profile.workdir, plan.recipe.output, plan.model, plan.dataset):
         if path and re.search("[,:]", path):
-            raise InputError(f"{path} cannot be mounted in a container, because it holds a comma or a colon")
+            raise InputError(f"{path} cannot be mounted in a container, because it contains a comma or a colon")
     for stage in plan.stages:
         if plan.container != "apptainer" and stage.image and stage.image.endswith(".sif"):
             raise InputError(f"{plan.container} cannot start {stage.image}; set `container: apptainer` in the profile")

@@ -12,7 +12,7 @@ from slurmrun.config.units import megabytes, seconds, slurm_size, slurm_time
 
 _SCRIPT_NEEDS = ("output", "error", "open-mode", "chdir", "signal", "array", "wrap")
 _NOT_A_PLAIN_SUBMISSION = ("clusters", "parsable", "quiet", "test-only", "wait")
-_HAVE_A_KEY = {
+_RECIPE_KEYS = {
     "job-name": "name",
     "nodes": "resources.nodes",
     "time": "resources.time",
@@ -25,7 +25,7 @@ _HAVE_A_KEY = {
     "mail-user": "notify.mail",
 }
 _MAIL_TYPES = {"start": "BEGIN", "end": "END", "failure": "FAIL", "restart": "REQUEUE"}
-# An option of the user's, and the default of ours that Slurm would not take beside it.
+# Each of these options replaces one of our defaults, because Slurm does not accept both.
 _REPLACES = {
     "mem-per-cpu": "mem",
     "mem-per-gpu": "mem",
@@ -113,7 +113,7 @@ def _node_share(resolved: Resolved, exclusive: bool) -> tuple[int | None, int | 
 def _add_own_options(resolved: Resolved, options: dict[str, Any], gres: str) -> None:
     for key, value in resolved.recipe.sbatch.items():
         name = key.removeprefix("--").replace("_", "-")
-        if problem := _objection(name, value, gres):
+        if problem := _problem_with(name, value, gres):
             raise resolved.error(("sbatch", key), problem)
         if isinstance(value, list):
             value = ",".join(map(str, value))
@@ -124,15 +124,15 @@ def _add_own_options(resolved: Resolved, options: dict[str, Any], gres: str) -> 
         options[name] = value
 
 
-def _objection(name: str, value: Any, gres: str) -> str | None:
+def _problem_with(name: str, value: Any, gres: str) -> str | None:
     if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
         return "write the long name of an sbatch option, such as constraint"
     if isinstance(value, dict) or re.search(r"[\x00-\x1f]", str(value)):
         return "expected one line of text, a number, or true for an option without a value"
     if name == "gres" and re.search(rf"(^|[,\[' ]){re.escape(gres)}\b", str(value)):
         return "set resources.devices and resources.device_type instead"
-    # sbatch takes any unambiguous beginning of an option's name.
-    for known, key in _HAVE_A_KEY.items():
+    # sbatch accepts any unambiguous prefix of an option's name.
+    for known, key in _RECIPE_KEYS.items():
         if known.startswith(name):
             return f"set {key} instead"
     if any(known.startswith(name) for known in (*_SCRIPT_NEEDS, *_NOT_A_PLAIN_SUBMISSION)):

@@ -1,4 +1,4 @@
-"""The user's stages among the framework's, and which of them run."""
+"""Puts the user's stages and the framework's stages in order, and selects those that run."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
     specs = resolved.recipe.stages
     if len(specs) > MAX_STAGES:
         raise resolved.error(("stages",), f"{len(specs):,} are over the limit of {MAX_STAGES}")
-    # A command of the user's own takes the name of an opt-in stage, or of one that is part of another.
+    # A stage with the user's own command replaces an opt-in stage, or a part of another stage, that has the same name.
     taken = {name for name, spec in specs.items() if spec.command}
     stages = {stage.name: stage for stage in builtin if (stage.name if stage.part_of else stage.switch) not in taken}
     order = list(stages)
@@ -35,7 +35,7 @@ def arrange(resolved: Resolved, builtin: list[Stage]) -> list[Stage]:
 
 
 def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> list[str]:
-    """The names of those that run."""
+    """The names of the stages that run."""
     names = [stage.name for stage in stages]
     wanted, unwanted = _named("--only", only, names), _named("--skip", skip, names)
 
@@ -43,7 +43,7 @@ def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> lis
         if stage.name in unwanted or stage.name in wanted:
             return stage.name not in unwanted
         group = stage.switch or stage.part_of
-        return group not in unwanted and (group in wanted if wanted else not stage.dormant)
+        return group not in unwanted and (group in wanted if wanted else not stage.is_off)
 
     chosen = [stage.name for stage in stages if runs(stage)]
     if not chosen:
@@ -52,7 +52,7 @@ def select(stages: list[Stage], only: Sequence[str], skip: Sequence[str]) -> lis
 
 
 def with_mandatory(stages: list[Stage], selected: Sequence[str]) -> list[Stage]:
-    """An opt-in stage may fail to spare the other work. Where none is selected, its failure is the run's."""
+    """An opt-in stage may fail without failing the run, unless the run has no other work."""
     if all(stage.switch or stage.shared_inputs or stage.part_of for stage in stages if stage.name in selected):
         return [replace(stage, optional=False) if stage.switch else stage for stage in stages]
     return stages
@@ -113,13 +113,13 @@ def _place(resolved: Resolved, order: list[str], waiting: list[str]) -> None:
     while waiting:
         name = next((name for name in waiting if {specs[name].before, specs[name].after}.isdisjoint(waiting)), "")
         if not name:
-            raise resolved.error(("stages", waiting[0]), f"`before` and `after` go in a circle: {', '.join(waiting)}")
+            raise resolved.error(("stages", waiting[0]), f"`before` and `after` form a cycle: {', '.join(waiting)}")
         before, after = specs[name].before, specs[name].after
         if before and after and order.index(after) >= order.index(before):
             raise resolved.error(("stages", name), f"cannot be after {after} and before {before}, which runs earlier")
         position = order.index(before or "train")
         if order[position - 1 : position + 1] == ["evaluate-base", "train"] and after != "evaluate-base":
-            position -= 1  # It needs whatever training needs.
+            position -= 1  # evaluate-base needs the same preparation as training.
         if after and not before:
             position = order.index(after) + 1
             while (
@@ -139,5 +139,5 @@ def _adjusted(stage: Stage, specs: dict[str, StageSpec], image: str | None) -> S
         env=spec.env,
         optional=spec.optional or stage.switch is not None,
         creates=spec.creates if owner == stage.name else None,
-        dormant=stage.switch is not None and stage.switch not in specs,
+        is_off=stage.switch is not None and stage.switch not in specs,
     )

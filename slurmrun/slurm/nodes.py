@@ -113,6 +113,6 @@ def _obstacle(node: Node, row: PartitionNode) -> str | None:
 
 
 def _partition(rows: list[PartitionNode], profile: Profile) -> str:
-    """The one that the user's jobs would go to."""
+    """The partition that the user's jobs would run in."""
     usual = (profile.resources.partition or "").split(",")
     return max(rows, key=lambda row: (row.partition in usual, row.is_default)).partition

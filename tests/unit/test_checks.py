@@ -1,4 +1,4 @@
-"""The offline preflight: realistic mistakes, the mends that it names, and the fit estimate."""
+"""The offline preflight: realistic mistakes, the fixes that it names, and the fit estimate."""
 
 import re
 
@@ -55,7 +55,7 @@ ERRORS = [
     (GPU, "A.actor.ppo_mini_batch_size=4", "4 prompts x 5 samples does not split over 8 data-parallel"),
     (GPU, "A.actor.megatron.param_offload=true", "a key of Megatron, and this job runs on FSDP"),
     (GPU, "A.actor.lr=1e-5", "did you mean actor_rollout_ref.actor.optim.lr?"),
-    (GPU, "A.model.lora_rank=1024", "vLLM serves no LoRA of rank 1024"),
+    (GPU, "A.model.lora_rank=1024", "vLLM cannot serve a LoRA of rank 1024"),
     (GPU, "args.+actor_rollout_ref.actor.clip_ration=0.3", "did you mean actor_rollout_ref.actor.clip_ratio?"),
     (GPU, "args.data.train_batch_size=128", "the batch 128 is smaller than the mini-batch 256"),
     (GPU, "args.trainer.total_epoch=3", "did you mean trainer.total_epochs?"),
@@ -69,7 +69,7 @@ ERRORS = [
     (NPU, "args.data.train_batch_size=100", "100 prompts x 5 samples does not split over 8 devices"),
     (NPU, "A.actor.ppo_micro_batch_size_per_gpu=7", "in micro-batches of 7"),
     (NPU, "A.ref.log_prob_micro_batch_size_per_gpu=48", "in micro-batches of 48"),
-    (NPU, "A.actor.ppo_micro_batch_size=64", "beside its _per_gpu form"),
+    (NPU, "A.actor.ppo_micro_batch_size=64", "together with its _per_gpu form"),
     (NPU, "A.rollout.log_prob_micro_batch_size_per_gpu=null", "needs a micro-batch size"),
     (NPU, "A.actor.ppo_micro_batch_size=4 A.actor.ppo_micro_batch_size_per_gpu=null", "too small for them"),
     (MEGATRON, "A.actor.megatron.tensor_model_parallel_size=8", "TP 8 does not divide 4 KV heads: use 1, 2 or 4"),
@@ -98,12 +98,12 @@ ERRORS = [
     (DENSE, "args.micro-batch-size=1.5", "micro-batch-size cannot be 1.5"),
     (DENSE, "args.lr=abc", "lr cannot be abc"),
     (DENSE, "args.lr=1e-8", "min-lr 1.25e-7 exceeds lr 1e-8"),
-    (DENSE, "args.fp16=true", "fp16 and bf16 exclude each other"),
+    (DENSE, "args.fp16=true", "fp16 and bf16 cannot be used together"),
     (DENSE, "args.save-interval=false", "needs save-interval"),
     (DENSE, "args.num-layer-list=18,17", "add up to 36 layers: use 18,18"),
     (DENSE, "args.num-layers-per-virtual-pipeline-stage=4", "do not divide the 18 layers"),
     (DENSE, f"args.num-layers-per-virtual-pipeline-stage=4 {PP}=1", "needs PP above 1"),
-    (DENSE, "args.context-parallel-size=2 args.seq-length=4094", "no multiple of 2 x CP 2: use 4092 or 4096"),
+    (DENSE, "args.context-parallel-size=2 args.seq-length=4094", "not a multiple of 2 x CP 2: use 4092 or 4096"),
     (DENSE, "args.use-torch-fsdp2=true", "FSDP does not work with CUDA_DEVICE_MAX_CONNECTIONS=1"),
     (DENSE, "stages.data.args.handler=X", "preprocess_data.py has no flag --handler; did you mean handler-name?"),
     (DENSE, "stages.convert.args.model-type=qwen3", "convert_ckpt_v2.py has no flag --model-type"),
@@ -130,12 +130,12 @@ WARNINGS = [
     (GPU, "args.trainer.use_v1=false", "only verl 0.9.1 has trainer.use_v1"),
     (GPU, "args.custom_reward_function.path=/r.py", "did you mean reward.custom_reward_function.path?"),
     (GPU, "args.data.train_batch_size=1000", "so verl pads it"),
-    (GPU, "args.data.train_batch_size=8192", "an epoch has no step"),
+    (GPU, "args.data.train_batch_size=8192", "an epoch would have no steps"),
     (GPU, "command=./mine args.mine.depth=3", "verl has no key mine.depth"),
     (GPU, "framework_version=0.7.1 args.trainer.old_key=1", "verl has no key trainer.old_key"),
     (GPU, "model=/models/other A.rollout.max_model_len=65536", "if the model has the shape of qwen3-8b"),
     (GPU, "env.VERL_USE_EXTERNAL_MODULES=mine A.rollout.name=mine", "use vllm"),
-    (GPU, "args.trainer.total_training_steps=200", "15 epochs hold 105 steps"),
+    (GPU, "args.trainer.total_training_steps=200", "15 epochs have only 105 steps"),
     (DENSE, "args.qlora=true", "only MindSpeed-LLM 26.0 has --qlora"),
     (GPU, "env.HF_TOKEN=hf_abcdefgh", "secrets: [HF_TOKEN]"),
     (GPU, "resources.devices=4 resources.device_type=v100", "before any activations"),
@@ -199,9 +199,9 @@ def test_any_number_of_nodes_works_or_names_sizes_that_do(base):
         changes = f"resources.nodes={nodes}"
         for _ in range(3):  # the layout, the batch that depends on it, and the proof
             errors = [each for each in problems(base, changes, levels=["error"]) if each.rule != "memory"]
-            mends = [re.search(r"set ((?:\S+=\d+ ?)+)|use \d+, \d+ or \d+ nodes", each.message) for each in errors]
-            assert all(mends), errors
-            changes += "".join(f" args.{word}" for mend in mends for word in (mend[1] or "").split())
+            fixes = [re.search(r"set ((?:\S+=\d+ ?)+)|use \d+, \d+ or \d+ nodes", each.message) for each in errors]
+            assert all(fixes), errors
+            changes += "".join(f" args.{word}" for fix in fixes for word in (fix[1] or "").split())
         assert errors == [] or (base == MM and nodes % 2), changes
 
 
@@ -233,14 +233,14 @@ def test_config_without_sizes_falls_back(config):
 
 def test_mindspeed_names_the_size_flags_that_the_config_needs():
     [finding] = problems(DENSE, "model=/models/other", QWEN3_14B)
-    mend = "num-layers=40 hidden-size=5120 num-attention-heads=40"
-    assert finding.level == "error" and finding.message.endswith(mend)
-    mended = "model=/models/other " + " ".join(f"args.{word}" for word in mend.split())
-    assert problems(DENSE, mended, QWEN3_14B, ["error"]) == []
+    fix = "num-layers=40 hidden-size=5120 num-attention-heads=40"
+    assert finding.level == "error" and finding.message.endswith(fix)
+    fixed = "model=/models/other " + " ".join(f"args.{word}" for word in fix.split())
+    assert problems(DENSE, fixed, QWEN3_14B, ["error"]) == []
 
 
 @pytest.mark.parametrize(
-    ("difference", "mend"),
+    ("difference", "fix"),
     [
         ({"tie_word_embeddings": True}, "untie-embeddings-and-output-weights=false"),
         ({"rope_theta": 5e6}, "rotary-base=5000000"),
@@ -249,10 +249,10 @@ def test_mindspeed_names_the_size_flags_that_the_config_needs():
         ({"vocab_size": 1024}, "padded-vocab-size=1024"),
     ],
 )
-def test_mindspeed_refuses_a_model_that_its_flags_do_not_describe(difference, mend):
+def test_mindspeed_refuses_a_model_that_its_flags_do_not_describe(difference, fix):
     [finding] = problems(DENSE, "", QWEN3_8B | difference)
-    assert finding.level == "error" and finding.message.endswith(f"set {mend}")
-    assert problems(DENSE, f"args.{mend}", QWEN3_8B | difference) == []
+    assert finding.level == "error" and finding.message.endswith(f"set {fix}")
+    assert problems(DENSE, f"args.{fix}", QWEN3_8B | difference) == []
 
 
 def test_mindspeed_refuses_another_family_until_the_converter_is_told_of_it():

@@ -22,7 +22,7 @@ def test_code_in_a_bucket_is_named_by_its_last_part(tmp_path):
         ("pyxis", "image=!unset", "set `image`"),
         ("none", "name=job", "`container: none`"),
         ("pyxis", "mounts=[/scratch:/output_dir/]", "is under `mounts` too"),
-        ("pyxis", "code=a,b", "holds a comma"),
+        ("pyxis", "code=a,b", "contains a comma"),
     ],
 )
 def test_paths_that_cannot_be_had_are_refused(tmp_path, container, setting, message):

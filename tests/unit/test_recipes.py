@@ -177,7 +177,7 @@ MISTAKES = [
     (SHELL + "resources: {memory: lots}", "is not a size"),
     (SHELL + "env: {A B: 1}", "is not a variable's name"),
     (SHELL + "env: [A=1]", "expected `key: value` pairs"),
-    (SHELL + "secrets: [T]\nenv: {T: x}", "job.yaml:4: env.T: this is a secret too"),
+    (SHELL + "secrets: [T]\nenv: {T: x}", "job.yaml:4: env.T: this is also listed under"),
     (SHELL + "mounts: [data:/data]", "is not a mount"),
     (SHELL + "output: out", "must start with / or ~/"),
     (SHELL + "image: img.sqsh", "must start with / or ~/"),
@@ -189,7 +189,7 @@ MISTAKES = [
     (SHELL + 'sbatch: {comment: "a\\nb"}', "one line of text"),
     (SHELL + "stages: {prep: {before: train}}", "needs a `command`"),
     (SHELL + "stages: {prep: {command: x, before: trian}}", "did you mean train?"),
-    (SHELL + "stages: {a: {command: x, after: b}, b: {command: x, after: a}}", "go in a circle"),
+    (SHELL + "stages: {a: {command: x, after: b}, b: {command: x, after: a}}", "form a cycle"),
     (SHELL + "extends: job.yaml", "leads back to this file"),
     (
         SHELL + "extends: qwen3-8",
@@ -229,7 +229,7 @@ def test_a_mistake_in_a_recipe_is_named(write, text, message):
         ("--recipe qwen3-8b --only trian", "did you mean train?"),
         ("--recipe qwen3-8b --accelerator tpu", "'tpu' is not known"),
         ("--recipe qwen3-32b --framework verl", "has no built-in recipe for verl"),
-        ("--recipe qwen3-8b/verl-grpo --framework mindspeed-llm", "does not fit"),
+        ("--recipe qwen3-8b/verl-grpo --framework mindspeed-llm", "does not match"),
         ("--recipe qwen3-8b --cluster nowhere", "no cluster is named 'nowhere'"),
         ("--recipe qwen3-8b -o /no/such/folder/job.sbatch", "No such file"),
     ],
@@ -261,4 +261,4 @@ def test_render_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.splitlines()[-1]
     assert "jinja2" in loaded.split()
-    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse", "slurmrun.config.slips"} & set(loaded.split())
+    assert not {"fabric", "paramiko", "tabulate", "tqdm", "parse", "slurmrun.config.lookalikes"} & set(loaded.split())

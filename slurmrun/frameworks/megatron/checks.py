@@ -1,4 +1,4 @@
-"""How Megatron may cut a model over devices, under MindSpeed and under verl alike."""
+"""The parallel layouts that Megatron accepts for a model. They are the same under MindSpeed and under verl."""
 
 import math
 from itertools import product
@@ -15,31 +15,31 @@ class Layout(Struct, frozen=True):
     pp: int
     cp: int
     ep: int
-    etp: int  # 0: the same as TP
+    etp: int  # 0 means the same as TP.
 
     @property
     def dense(self) -> int:
-        """The devices that one copy of the model takes."""
+        """The devices that hold one replica of the model."""
         return self.tp * self.pp * self.cp
 
     @property
     def sparse(self) -> int:
-        """The devices that one copy of the experts takes."""
+        """The devices that hold one replica of the experts."""
         return (self.etp or self.tp) * self.ep * self.pp
 
 
 def check(report: Report, shape: Model, layout: Layout, keys: dict[str, str], *, even_stages: bool) -> int:
     """The data-parallel size, or 0 if there is none. `keys` holds the user's name for each field of the layout."""
     layers = shape.layers if even_stages else 0
-    cut = {
+    sharded = {
         "heads": shape.heads,
         "KV heads": shape.kv_heads,
         "FFN units": shape.ffn,
         "vocabulary rows": shape.vocabulary,
     }
-    width = math.gcd(*cut.values())
+    width = math.gcd(*sharded.values())
     for field, parts, common in (
-        ("tp", cut, width),
+        ("tp", sharded, width),
         ("pp", {"layers": layers}, layers),
         ("ep", {"experts": shape.experts}, shape.experts),
     ):
@@ -54,22 +54,22 @@ def check(report: Report, shape: Model, layout: Layout, keys: dict[str, str], *,
     devices = report.devices
     if devices % layout.dense:
         taken = f"TP {layout.tp} x PP {layout.pp} x CP {layout.cp} = {layout.dense}"
-        blamed = ["tp", "pp", "cp"]
+        culprits = ["tp", "pp", "cp"]
     elif devices % layout.sparse and (shape.experts or not shape.layers):
         taken = f"expert TP {layout.etp or layout.tp} x EP {layout.ep} x PP {layout.pp} = {layout.sparse}"
-        blamed = ["ep", "etp", "pp", "tp"]
+        culprits = ["ep", "etp", "pp", "tp"]
     else:
         return devices // layout.dense
     copy = math.lcm(layout.dense, layout.sparse)
     nodes = copy // math.gcd(copy, max(report.plan.allocation.devices, 1))
-    mend = f"use {either([nodes, 2 * nodes, 3 * nodes])} nodes"
-    # A pipeline with uneven stages has its length written elsewhere too.
+    fix = f"use {either([nodes, 2 * nodes, 3 * nodes])} nodes"
+    # With uneven stages, other settings also fix the number of stages, so it must not change.
     other = _nearest_layout(layout, devices, width, layers or (0 if even_stages else None), shape.experts)
     if other:
         changed = [field for field in keys if getattr(other, field) != getattr(layout, field)]
-        mend = f"set {' '.join(f'{keys[field]}={getattr(other, field)}' for field in changed)}, or {mend}"
-    message = f"{taken} does not divide {devices} devices: {mend}"
-    report.add("error", "layout", message, *(keys[field] for field in blamed), *ALLOCATION)
+        fix = f"set {' '.join(f'{keys[field]}={getattr(other, field)}' for field in changed)}, or {fix}"
+    message = f"{taken} does not divide {devices} devices: {fix}"
+    report.add("error", "layout", message, *(keys[field] for field in culprits), *ALLOCATION)
     return 0 if devices % layout.dense else devices // layout.dense
 
 
@@ -85,7 +85,7 @@ def _divisors(report: Report, count: int) -> str:
 
 
 def _nearest_layout(layout: Layout, devices: int, width: int, layers: int | None, experts: int) -> Layout | None:
-    """The working layout with the fewest changes, and of those the one that leaves a device the likest share."""
+    """The working layout with the fewest changes, and of those the one whose share per device changes least."""
 
     def divisors(count: int) -> list[int]:
         return [size for size in range(1, min(devices, 128) + 1) if math.gcd(count, devices) % size == 0]

@@ -8,8 +8,8 @@ from slurmrun.frameworks.workload import stage_args
 from slurmrun.models import Model
 
 # Every training flag that decides how a checkpoint stores its weights, with the converter's name for it.
-# The cache of converted weights is keyed on the converter's arguments, so their order stays, and new ones go last.
-_SHAPING = {
+# The cache of converted weights is keyed on the converter's arguments, so keep this order and add new ones last.
+_LAYOUT_FLAGS = {
     "tensor-model-parallel-size": "target-tensor-parallel-size",
     "pipeline-model-parallel-size": "target-pipeline-parallel-size",
     "expert-model-parallel-size": "target-expert-parallel-size",
@@ -39,26 +39,28 @@ def family(train: dict[str, Any], shape: Model | None) -> str:
     return shape.family if shape else "qwen3_moe" if train.get("num-experts") else "qwen3"
 
 
-def shaping_args(resolved: Resolved, train: dict[str, Any], shape: Model | None) -> dict[str, Any]:
+def layout_args(resolved: Resolved, train: dict[str, Any], shape: Model | None) -> dict[str, Any]:
     model_type = stage_args(resolved, "convert").get("model-type-hf") or family(train, shape).replace("_", "-")
     given = {"tensor-model-parallel-size": 1, "pipeline-model-parallel-size": 1} | train | {"model-type-hf": model_type}
-    return {name: given.get(flag) for flag, name in _SHAPING.items() if (flag, str(given.get(flag))) not in _IMPLIED}
+    return {
+        name: given.get(flag) for flag, name in _LAYOUT_FLAGS.items() if (flag, str(given.get(flag))) not in _IMPLIED
+    }
 
 
-def to_megatron(shaping: dict[str, Any], source: Variable, target: Variable) -> dict[str, Any]:
-    return {"load-model-type": "hf", "save-model-type": "mg", "load-dir": source, "save-dir": target} | shaping
+def to_megatron(layout: dict[str, Any], source: Variable, target: Variable) -> dict[str, Any]:
+    return {"load-model-type": "hf", "save-model-type": "mg", "load-dir": source, "save-dir": target} | layout
 
 
-def to_hugging_face(shaping: dict[str, Any], source: Variable) -> dict[str, Any]:
+def to_hugging_face(layout: dict[str, Any], source: Variable) -> dict[str, Any]:
     folders = {"load-dir": source, "save-dir": Variable("sr_export"), "hf-cfg-dir": Variable("sr_model")}
-    return {"load-model-type": "mg", "save-model-type": "hf"} | folders | shaping
+    return {"load-model-type": "mg", "save-model-type": "hf"} | folders | layout
 
 
-def export_args(shaping: dict[str, Any], train: dict[str, Any]) -> dict[str, Any]:
+def export_args(layout: dict[str, Any], train: dict[str, Any]) -> dict[str, Any]:
     saved = Variable("sr_output", "/checkpoints")
     if not train.get("lora-target-modules"):
-        return to_hugging_face(shaping, saved)
-    return to_hugging_face(shaping, Variable("sr_base")) | {"lora-load": saved} | {key: train.get(key) for key in _LORA}
+        return to_hugging_face(layout, saved)
+    return to_hugging_face(layout, Variable("sr_base")) | {"lora-load": saved} | {key: train.get(key) for key in _LORA}
 
 
 def adapted_weights(targets: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""MindSpeed-MM, the sibling that has the vision models: its own converter, and data that a JSON file describes."""
+"""MindSpeed-MM's stages, for vision models. It has its own converter, and a JSON file describes its data."""
 
 import json
 from typing import Any
@@ -49,7 +49,7 @@ def workload(resolved: Resolved) -> Workload:
             "cfg.hf_config.hf_dir": Variable("sr_model"),
             "cfg.parallel_config.tp_size": args.get("tensor-model-parallel-size", 1),
         }
-        # On the way in, the converter takes one list for each virtual pipeline.
+        # From Hugging Face format, the converter takes one list for each virtual pipeline.
         nested = {key: _compact([sizes]) for key, sizes in layers.items()}
         convert = both | {"cfg.mm_dir": Variable("sr_shared_convert")} | stage_args(resolved, "convert") | nested
         export = both | {"cfg.mm_dir": Variable("sr_output", "/checkpoints"), "cfg.save_hf_dir": Variable("sr_export")}

@@ -1,7 +1,7 @@
 """The arguments of MindSpeed-LLM's evaluation.py and inference.py, derived from those of training.
 
-Both run on one node, on Hugging Face weights that are cut for them. So the base model and the exported one take the
-same path, an adapter is merged already, and the experts need no parallel layout, which upstream never generates with.
+Both run on one node, and first convert Hugging Face weights for that node. So the base model and the exported model
+are treated alike, and an adapter is already merged. Expert parallelism is off, as in upstream's own examples.
 """
 
 import math
@@ -14,9 +14,9 @@ from slurmrun.frameworks.workload import stage_args
 
 _TASKS = {
     "evaluate": ("mmlu", "mmlu_ppl", "cmmlu", "ceval", "gsm8k", "boolq", "bbh", "agieval", "human_eval", "needlebench"),
-    "infer": ("greedy", "do_sample", "beam_search", "beam_search_with_sampling"),  # chat would wait for a keyboard
+    "infer": ("greedy", "do_sample", "beam_search", "beam_search_with_sampling"),  # chat would wait for input
 }
-# Whatever is not named here describes the model, and carries over.
+# Every other flag describes the model, and is passed on.
 _TRAINING_ONLY = re.compile(
     r"(save|lr|adam|lora|eval|log|recompute|overlap|swap|context-parallel|exit|tensorboard|wandb)(-.*)?"
     r"|stage|prompt-type|is-instruction-dataset|split|data-path|no-shared-storage|train-(iters|samples)"
@@ -39,7 +39,10 @@ def evaluation_args(resolved: Resolved, train: dict[str, Any]) -> dict[str, Any]
     tasks = words(args["task"])
     paths = words(args.get("task-data-path") or [f"{task.removesuffix('_ppl')}/test" for task in tasks])
     if any("://" in path for path in paths):
-        raise resolved.error(("stages", "evaluate", "args", "task-data-path"), "this is not fetched; give a path")
+        raise resolved.error(
+            ("stages", "evaluate", "args", "task-data-path"),
+            "evaluation data is not downloaded; give a path on the cluster",
+        )
     if len(paths) == 1:
         paths *= len(tasks)
     if len(paths) != len(tasks):
@@ -84,6 +87,6 @@ def _model_args(resolved: Resolved, train: dict[str, Any]) -> dict[str, Any]:
 
 
 def _size(args: dict[str, Any], key: str) -> int:
-    """A value that is no size is for the preflight to name."""
+    """1 for an invalid value, which the preflight reports."""
     text = str(args.get(key))
     return max(int(text), 1) if text.isdecimal() else 1

@@ -1,4 +1,4 @@
-"""MindSpeed-LLM: tokenized data, weights converted to the training layout, torchrun, and the way back."""
+"""MindSpeed-LLM's stages: tokenize the data, convert the weights to Megatron format, train, and convert them back."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ from slurmrun.frameworks.workload import Stage, Workload, refuse_args, refuse_in
 from slurmrun.models import Model
 
 DEFAULT_DIR = "/workspace/MindSpeed-LLM"
-_FIRST_START = "this is passed on the first start only, since it would undo a resume; remove it"
+_FIRST_START = "slurmrun passes this on the first start only, because it would break a resume; remove it"
 _UNRESUMABLE = "a checkpoint saved with this cannot be resumed; remove it"
 _MANAGED = {
     "save": "checkpoints go to checkpoints/ under `output`; set that",
@@ -34,7 +34,7 @@ _MANAGED = {
     "no-save-optim": _UNRESUMABLE,
     "no-save-rng": _UNRESUMABLE,
     "lora-ckpt-filter": _UNRESUMABLE,
-    "enable-hf2mg-convert": "the convert stage does this, once; remove it",
+    "enable-hf2mg-convert": "the convert stage already does this; remove it",
 }
 
 
@@ -55,17 +55,17 @@ def workload(resolved: Resolved) -> Workload:
     converts = base is None and recipe.model is not None
     prepares = isinstance(args.get("data-path"), Variable)
     common: dict[str, Any] = {"dir": recipe.framework_dir or DEFAULT_DIR}
-    shaping = converter.shaping_args(resolved, args, shape)
+    layout = converter.layout_args(resolved, args, shape)
     model = {"assumed": _assumed_config(resolved, args, shape) if converts else {}}
     stages = []
     if prepares:
         stages.append(_stage(resolved, "data", _data_args(args), common, ["sr_dataset", "sr_model"]))
     if converts:
         converted = Variable("sr_shared_convert")
-        convert = converter.to_megatron(shaping, Variable("sr_model"), converted)
+        convert = converter.to_megatron(layout, Variable("sr_model"), converted)
         stages.append(_stage(resolved, "convert", convert, common | model, ["sr_model"]))
         own = {key: value for key, value in stage_args(resolved, "export").items() if "lora" not in key}
-        back = flags(converter.to_hugging_face(shaping, converted) | own)
+        back = flags(converter.to_hugging_face(layout, converted) | own)
         stages += round_trip(
             resolved, "frameworks/mindspeed/mindspeed", back, common, ["frameworks/mindspeed/slurmrun_mindspeed_export"]
         )
@@ -80,7 +80,7 @@ def workload(resolved: Resolved) -> Workload:
         evaluation = serving.evaluation_args(resolved, args)
         inputs = evaluation["task-data-path"]
         lora = {"merges": bool(targets), "must_change": "" if command else converter.adapted_weights(targets)}
-        export = _stage(resolved, "export", converter.export_args(shaping, args), values | lora, [])
+        export = _stage(resolved, "export", converter.export_args(layout, args), values | lora, [])
         stages += [
             _serving(resolved, "evaluate-base", evaluation, shape, common),
             train,
@@ -119,8 +119,8 @@ def _stage(resolved: Resolved, name: str, args: dict[str, Any], values: dict[str
 def _serving(resolved: Resolved, name: str, args: dict[str, Any], shape: Model | None, common: dict[str, str]) -> Stage:
     subject = "base" if name == "evaluate-base" else "trained"
     source = Variable("sr_model") if subject == "base" else Variable("sr_output", "/model")
-    shaping = converter.shaping_args(resolved, args, shape)
-    convert = converter.to_megatron(shaping, source, Variable("sr_weights"))
+    layout = converter.layout_args(resolved, args, shape)
+    convert = converter.to_megatron(layout, source, Variable("sr_weights"))
     # evaluation.py gives every task the last of its paths, so each task gets a call of its own.
     tasks = list(zip(serving.words(args["task"]), args.get("task-data-path", []), strict=False))
     arguments = flags(args | ({"task": None, "task-data-path": None} if tasks else {}))
@@ -136,7 +136,7 @@ def _serving(resolved: Resolved, name: str, args: dict[str, Any], shape: Model |
 
 
 def _assumed_config(resolved: Resolved, args: dict[str, Any], shape: Model | None) -> dict[str, Any]:
-    """Someone who names the converter's model type has chosen another family, and the flags for it."""
+    """A user who sets the converter's model type has chosen another model family, and has set the flags for it."""
     family = None if "model-type-hf" in stage_args(resolved, "convert") else converter.family(args, shape)
     return model_flags.assumed_config(args, family, bool(resolved.recipe.command))
 

@@ -1,4 +1,4 @@
-"""What MindSpeed-LLM and MindSpeed-MM both have from Megatron: how training starts, saves and logs."""
+"""What MindSpeed-LLM and MindSpeed-MM have in common: how training starts, resumes and saves."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def start_values(args: dict[str, Any], base: Any, converts: bool) -> dict[str, A
         "base": '"$sr_shared_convert"' if converts else quoting.bash_path(str(base or "")),
         "iterations": str(args.get("train-iters") or 1),
         "has_end": str(args.get("train-iters")).isdecimal() and not args.get("skip-train"),
-        # Lets `resume --set args.train-iters=...` through; with nothing changed it changes nothing.
+        # This allows `resume --set args.train-iters=...`. It has no effect if the schedule is unchanged.
         "on_resume": flags({"override-opt_param-scheduler": not args.get("use-checkpoint-opt_param-scheduler")}),
     }
 
@@ -47,7 +47,7 @@ def training_settings(args: dict[str, Any]) -> dict[str, str]:
 def round_trip(
     resolved: Resolved, template: str, arguments: list[str], values: dict[str, Any], modules: list[str]
 ) -> list[Stage]:
-    """The stage that converts the converted weights back, to prove the converter before training depends on it."""
+    """The stage that converts the converted weights back, to test the converter before training depends on it."""
     stage = Stage("round-trip", template, arguments=arguments, values=values, modules=modules, part_of="convert")
     return (
         [with_export_check(resolved, replace(stage, runtime=["frameworks/common/round_trip"]))]

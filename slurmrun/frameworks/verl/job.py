@@ -56,14 +56,14 @@ class VerlJob:
     @property
     def installs(self) -> str | None:
         recipe = self.resolved.recipe
-        # Whatever its name: a cluster without internet has verl's image as a file.
+        # The image's name is not checked, because a cluster without internet has it as a file with any name.
         in_image = recipe.image and self.resolved.cluster.profile.container != "none"
         named = re.fullmatch(r"v?([0-9]+(\.[0-9a-z]+)+)", recipe.framework_version or "")
         return (named[1] if named else RELEASE) if in_image and self.resolved.accelerator == "nvidia" else None
 
     @property
     def saves(self) -> bool:
-        """Whether training that ends well must have saved its last step."""
+        """Whether successful training must have saved its last step."""
         if str(self.given.get("trainer.val_only")).lower() == "true":
             return False
         return self.method == "sft" or "trainer.save_freq" not in self.given or bool(self._count("trainer.save_freq"))
@@ -95,7 +95,7 @@ class VerlJob:
 
     @property
     def settings(self) -> dict[str, str]:
-        """For runtime/verl_steps.sh."""
+        """For templates/frameworks/verl/steps.sh."""
         resumes = self.args.get("trainer.resume_mode") == "auto" and not self.given.get("trainer.resume_from_path")
         return {
             "saves_last_step": "yes" if self.saves else "",
@@ -123,7 +123,7 @@ class VerlJob:
 
     def export_stage(self) -> Stage:
         path = str(self.given.get(self.model_key))
-        # Where `args` names the model, it may be a name on the hub, which leaves nothing to compare with.
+        # If `args` names a model on the hub, there is no base model on the cluster to compare with.
         own_base = quoting.bash_path(path) if is_cluster_path(path) and "${" not in path else None
         base = '"$sr_model"' if self.has_model else own_base
         values = self.values | {"base": base}
@@ -138,7 +138,7 @@ class VerlJob:
         return with_export_check(self.resolved, stage)
 
     def _count(self, key: str) -> str:
-        """Empty where the value is not a whole number above 0."""
+        """Empty if the value is not a whole number above 0."""
         text = str(self.given.get(key))
         return text if re.fullmatch("[1-9][0-9]{0,14}", text) else ""
 

@@ -46,7 +46,7 @@ def workload(resolved: Resolved) -> Workload:
         modules=[*RAY.modules, *job.modules],
         env={"HYDRA_FULL_ERROR": "1", "RAY_DEDUP_LOGS": "0"}
         | (_ASCEND_ENV if resolved.accelerator == "ascend" else {}),
-        # Equal rewards within every group give no gradient, and that can pass.
+        # Equal rewards within every group give no gradient, and later steps may still learn.
         settings=job.settings | {"zero_gradient": "warn"},
         step_pattern=f"{FORMAT.pattern}|{FORMAT.bar_title}[0-9]+%[^/]*/",
         tracker=TRACKER,

@@ -1,4 +1,4 @@
-"""verl's SFT trainer: conversations in parquet, torchrun in place of Ray, and the same merge."""
+"""verl's SFT trainer: it prepares conversations as parquet, trains under torchrun, and exports the model."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What verl needs of its sizes. It checks few of them at start-up, and none under dynamic batching."""
+"""Checks verl's batch and parallel sizes. verl checks few of them at start-up, and none with dynamic batching."""
 
 import math
 
@@ -7,8 +7,10 @@ from slurmrun.checks.report import ALLOCATION, Report, certainty, either, multip
 from slurmrun.frameworks.megatron import checks as megatron
 from slurmrun.frameworks.verl.checks import memory, overrides
 from slurmrun.frameworks.verl.checks.config import UNKNOWN, Config
-from slurmrun.frameworks.verl.checks.memory import footprint as footprint
+from slurmrun.frameworks.verl.checks.memory import footprint
 from slurmrun.models import Model
+
+__all__ = ["check", "footprint"]
 
 ACTOR, REF, ROLLOUT = (f"actor_rollout_ref.{role}." for role in ("actor", "ref", "rollout"))
 CRITIC = "critic."
@@ -41,7 +43,9 @@ def check(report: Report, shape: Model) -> None:
         _ppo(report, config, shape)
     rows, batch = _TRAIN_ROWS.get((recipe.dataset or "").rpartition("/")[2], 0), config.count(BATCH)
     if batch > rows > 0:
-        message = f"a batch of {batch} is more than the {rows} rows of {recipe.dataset}, so an epoch has no step"
+        message = (
+            f"a batch of {batch} is more than the {rows} rows of {recipe.dataset}, so an epoch would have no steps"
+        )
         report.add("warning", "batch-rows", f"{message}: lower {BATCH}", BATCH)
     elif rows and batch:
         _epochs(report, config, rows // batch)
@@ -56,9 +60,11 @@ def _epochs(report: Report, config: Config, steps_per_epoch: int) -> None:
     steps_key, epochs_key = "trainer.total_training_steps", "trainer.total_epochs"
     steps, epochs = config.count(steps_key), config.count(epochs_key)
     if steps > epochs * steps_per_epoch > 0:
-        message = f"{epochs} epochs hold {epochs * steps_per_epoch} steps, so training would stop before step {steps}"
-        mend = f"set {epochs_key}={math.ceil(steps / steps_per_epoch)} or more"
-        report.add("warning", "too-few-epochs", f"{message}: {mend}", steps_key, epochs_key)
+        message = (
+            f"{epochs} epochs have only {epochs * steps_per_epoch} steps, so training would stop before step {steps}"
+        )
+        fix = f"set {epochs_key}={math.ceil(steps / steps_per_epoch)} or more"
+        report.add("warning", "too-few-epochs", f"{message}: {fix}", steps_key, epochs_key)
 
 
 def _dotted(args: dict[str, object], prefix: str = "") -> dict[str, object]:
@@ -71,17 +77,17 @@ def _dotted(args: dict[str, object], prefix: str = "") -> dict[str, object]:
 
 
 def _sft(report: Report, config: Config, shape: Model) -> None:
-    copies = _copies(report, config, shape, ACTOR)
+    replicas = _data_parallel_size(report, config, shape, ACTOR)
     batch, micro_key = config.count(BATCH), "data.micro_batch_size_per_gpu"
     dynamic = config.switch("data.use_dynamic_bsz")
     micro = config.count(micro_key) if dynamic is False else 1
-    if batch and copies and micro and batch % (copies * micro):
+    if batch and replicas and micro and batch % (replicas * micro):
         # The trainer rounds each device's share down, and only then cuts it into micro-batches.
-        fails = batch < copies or batch // copies % micro
-        message = f"a batch of {batch} does not split over {copies} data-parallel copies"
+        fails = batch < replicas or batch // replicas % micro
+        message = f"a batch of {batch} does not split over {replicas} data-parallel replicas"
         message += f" in micro-batches of {micro}" if micro > 1 else ""
-        mend = either(f"{BATCH}={size}" for size in multiples_near(batch, copies * micro))
-        report.add("error" if fails else "warning", "batch", f"{message}: set {mend}", BATCH, micro_key, *ALLOCATION)
+        fix = either(f"{BATCH}={size}" for size in multiples_near(batch, replicas * micro))
+        report.add("error" if fails else "warning", "batch", f"{message}: set {fix}", BATCH, micro_key, *ALLOCATION)
     if dynamic:
         _budget(report, config, "data.max_token_len_per_gpu", ACTOR, "data.max_length")
     for key in ("trainer.test_freq", "trainer.save_freq"):
@@ -93,18 +99,18 @@ def _sft(report: Report, config: Config, shape: Model) -> None:
 
 
 def _ppo(report: Report, config: Config, shape: Model) -> None:
-    copies = {ACTOR: _copies(report, config, shape, ACTOR)}
-    copies[ROLLOUT] = copies[ACTOR]  # The actor computes the rollout's log-probabilities.
+    replicas = {ACTOR: _data_parallel_size(report, config, shape, ACTOR)}
+    replicas[ROLLOUT] = replicas[ACTOR]  # The actor computes the rollout's log-probabilities.
     if config.switch(ACTOR + "use_kl_loss") or config.switch("algorithm.use_kl_in_reward"):
         own = any(key.startswith(REF) and key.endswith("parallel_size") for key in config.given)
-        copies[REF] = _copies(report, config, shape, REF) if own else copies[ACTOR]
+        replicas[REF] = _data_parallel_size(report, config, shape, REF) if own else replicas[ACTOR]
     _rollout(report, config, shape)
     dynamic = config.switch(ACTOR + "use_dynamic_bsz")
     key = ROLLOUT + "log_prob_use_dynamic_bsz"
     if dynamic is not None and config.switch(key) == (not dynamic):
         message = f"the actor and the rollout must agree on dynamic batching: set {key}={str(dynamic).lower()}"
         report.add("error", "dynamic-batching", message, key, ACTOR + "use_dynamic_bsz")
-    for role in copies:
+    for role in replicas:
         sizes = role + ("ppo_" if role == ACTOR else "log_prob_")
         role_dynamic = dynamic if role == ACTOR else config.switch(sizes + "use_dynamic_bsz")
         if role_dynamic:
@@ -115,12 +121,12 @@ def _ppo(report: Report, config: Config, shape: Model) -> None:
             _one_micro_batch(report, config, sizes + "micro_batch_size")
     if dynamic is False:
         _global_micro_batch(report, config)
-    _batches(report, config, copies, dynamic)
+    _batches(report, config, replicas, dynamic)
     _critic(report, config)
 
 
-def _copies(report: Report, config: Config, shape: Model, role: str) -> int:
-    """Checks how a role's model is spread, and gives its data-parallel size, or 0 if there is none."""
+def _data_parallel_size(report: Report, config: Config, shape: Model, role: str) -> int:
+    """Checks how a role's model is sharded, and returns its data-parallel size, or 0 if there is none."""
     engine = config.engine(role)
     if config.megatron:
         layout = memory.layout(config, engine)
@@ -147,12 +153,12 @@ def _splits_heads(report: Report, shape: Model, name: str, key: str, size: int, 
 
     divides = report.devices % size == 0
     if problem(size) or not divides:
-        mend = sizes_that(lambda other: not problem(other) and report.devices % other == 0, report.devices)
+        fix = sizes_that(lambda other: not problem(other) and report.devices % other == 0, report.devices)
         if problem(size) and (divides or not shape.assumed):
-            message = f"{name} {size} does not divide {problem(size)}{shape.caveat}: use {mend}"
+            message = f"{name} {size} does not divide {problem(size)}{shape.caveat}: use {fix}"
             report.add(certainty(shape), "heads", message, key)
         else:
-            message = f"{name} {size} does not divide {report.devices} devices: use {mend}"
+            message = f"{name} {size} does not divide {report.devices} devices: use {fix}"
             report.add("error", "layout", message, key, *ALLOCATION)
     return divides
 
@@ -170,8 +176,8 @@ def _rollout(report: Report, config: Config, shape: Model) -> None:
         groups = report.devices // tp
         if groups % dp:
             message = f"rollout TP {tp} x DP {dp} does not divide {report.devices} devices"
-            mend = sizes_that(lambda size: groups % size == 0, groups)
-            report.add("error", "layout", f"{message}: use a DP of {mend}", dp_key, tp_key, *ALLOCATION)
+            fix = sizes_that(lambda size: groups % size == 0, groups)
+            report.add("error", "layout", f"{message}: use a DP of {fix}", dp_key, tp_key, *ALLOCATION)
     if pp > 1:
         report.add("error", "rollout-pp", f"verl's rollouts have no pipeline, so PP cannot be {pp}: use 1", pp_key)
     if ep > 1 and tp and dp and ep != tp * dp and name != "trtllm":
@@ -188,7 +194,7 @@ def _rollout(report: Report, config: Config, shape: Model) -> None:
         message = f"sampled validation needs a temperature above 0: raise it, or set {sampled}=false"
         report.add("error", "temperature", message, key, sampled)
     if name == "vllm" and config.lora_rank > _MAX_LORA_RANK and not config.switch(config.model + "lora.merge"):
-        message = f"vLLM serves no LoRA of rank {config.lora_rank}: use at most {_MAX_LORA_RANK}"
+        message = f"vLLM cannot serve a LoRA of rank {config.lora_rank}: use at most {_MAX_LORA_RANK}"
         report.add("error", "lora-rank", message, config.model + "lora_rank", config.model + "lora.rank")
     _bucket(report, config, shape)
 
@@ -196,7 +202,7 @@ def _rollout(report: Report, config: Config, shape: Model) -> None:
 def _bucket(report: Report, config: Config, shape: Model) -> None:
     key = ROLLOUT + "checkpoint_engine.update_weights_bucket_megabytes"
     needed, bucket = math.ceil(shape.vocabulary * shape.hidden * 4 / 2**20), config.count(key)
-    # From 0.8.0 a larger tensor gets through wherever devices share memory, and NVIDIA's always do.
+    # Since 0.8.0, a larger tensor can be sent if the devices can share memory, which NVIDIA's always can.
     exposed = report.plan.accelerator == "ascend" or (report.plan.recipe.framework_version or "").startswith("0.7")
     if exposed and needed > bucket > 0:
         message = f"the embedding takes {needed} MiB{shape.caveat}, and the weight bucket has {bucket}, which fails"
@@ -221,7 +227,7 @@ def _one_micro_batch(report: Report, config: Config, old: str) -> None:
     if values == (None, None):
         report.add("error", "micro-batch", f"without dynamic batching, verl needs a micro-batch size: set {new}", new)
     elif None not in values and UNKNOWN not in values:
-        report.add("error", "micro-batch", f"verl refuses {old} beside its _per_gpu form: remove it", old, new)
+        report.add("error", "micro-batch", f"verl refuses {old} together with its _per_gpu form: remove it", old, new)
 
 
 def _global_micro_batch(report: Report, config: Config) -> None:
@@ -234,21 +240,21 @@ def _global_micro_batch(report: Report, config: Config) -> None:
         message = f"the micro-batch {micro} is for all {report.devices} devices together, and too small for them"
     else:
         return
-    report.add("error", "micro-batch", f"{message}: use {key}_per_gpu in its place", key)
+    report.add("error", "micro-batch", f"{message}: use {key}_per_gpu instead", key)
 
 
-def _batches(report: Report, config: Config, copies: dict[str, int], dynamic: bool | None) -> None:
+def _batches(report: Report, config: Config, replicas: dict[str, int], dynamic: bool | None) -> None:
     batch, mini, samples = map(config.count, (BATCH, MINI, ROLLOUT + "n"))
     if not (batch and mini and samples):
         return
-    # Each need: the batch's key, the number that must divide its samples, the words for that, and who else is to blame.
+    # Each need has the batch's key, the number that must divide its samples, a description, and a second key to report.
     needs: list[tuple[str, int, str, str]] = []
-    for role, count in copies.items():
+    for role, count in replicas.items():
         sizes = role + ("ppo_" if role == ACTOR else "log_prob_")
         fixed = (dynamic if role == ACTOR else config.switch(sizes + "use_dynamic_bsz")) is False
         key = sizes + "micro_batch_size_per_gpu"
         micro = config.count(key) if fixed else 0
-        over = f"{count} data-parallel copies" + (f" in micro-batches of {micro} ({key})" if micro else "")
+        over = f"{count} data-parallel replicas" + (f" in micro-batches of {micro} ({key})" if micro else "")
         if count and role == ACTOR:
             needs.append((MINI, count * (micro or 1), over, key))
         if count and micro and (role != ACTOR or config.megatron):
@@ -259,22 +265,22 @@ def _batches(report: Report, config: Config, copies: dict[str, int], dynamic: bo
     def step(of: str) -> int:
         return math.lcm(*(unit // math.gcd(unit, samples) for key, unit, _, _ in needs if key == of))
 
-    # One pair of sizes that meets every need, so that a mend does not bring the next finding.
+    # One pair of sizes that meets every need, so that one fix does not cause another finding.
     good_mini = multiples_near(mini, step(MINI))[0]
     good_batch = multiples_near(batch, math.lcm(good_mini, step(BATCH)))[0]
     pairs = ((BATCH, batch, good_batch), (MINI, mini, good_mini))
-    mend = "set " + " ".join(f"{key}={good}" for key, size, good in pairs if good != size)
+    fix = "set " + " ".join(f"{key}={good}" for key, size, good in pairs if good != size)
     for of, name, size in ((MINI, "mini-batch", mini), (BATCH, "batch", batch)):
         for key, unit, over, other in needs:
             if key == of and size * samples % unit:
-                message = f"a {name} of {size} prompts x {samples} samples does not split over {over}: {mend}"
+                message = f"a {name} of {size} prompts x {samples} samples does not split over {over}: {fix}"
                 report.add("error", name, message, key, other, ROLLOUT + "n", *ALLOCATION)
                 break
     if batch < mini:
-        message = f"the batch {batch} is smaller than the mini-batch {mini}: {mend}, or lower the mini-batch"
+        message = f"the batch {batch} is smaller than the mini-batch {mini}: {fix}, or lower the mini-batch"
         report.add("error", "batch-order", message, BATCH, MINI)
     elif batch % mini:
-        message = f"the batch {batch} is no multiple of the mini-batch {mini}, so verl pads it: {mend}"
+        message = f"the batch {batch} is not a multiple of the mini-batch {mini}, so verl pads it: {fix}"
         report.add("warning", "batch-padding", message, BATCH, MINI)
 
 
@@ -282,10 +288,10 @@ def _critic(report: Report, config: Config) -> None:
     enabled = config.get(CRITIC + "enable")
     if not (enabled is True or (enabled is None and config.get("algorithm.adv_estimator") == "gae")):
         return
-    if CRITIC + "model.path" not in config.given and not config.foreign:
+    if CRITIC + "model.path" not in config.given and not config.is_custom:
         message = "gae, verl's default estimator, trains a critic, whose model is not named"
-        mend = f"set {CRITIC}model.path, or algorithm.adv_estimator=grpo"
-        report.add("warning", "critic", f"{message}: {mend}", "algorithm.adv_estimator", CRITIC + "enable")
+        fix = f"set {CRITIC}model.path, or algorithm.adv_estimator=grpo"
+        report.add("warning", "critic", f"{message}: {fix}", "algorithm.adv_estimator", CRITIC + "enable")
     if config.switch(CRITIC + "use_dynamic_bsz") is False:
         _one_micro_batch(report, config, CRITIC + "ppo_micro_batch_size")
     key = CRITIC + "ppo_mini_batch_size"

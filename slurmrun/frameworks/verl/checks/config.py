@@ -1,4 +1,4 @@
-"""verl's configuration as the job would compose it: the shipped keys and defaults, under the recipe's `args`."""
+"""verl's configuration as the job would compose it: verl's keys and defaults, overridden by the recipe's `args`."""
 
 import json
 import re
@@ -33,7 +33,7 @@ class Config:
         self.tree = f"{'sft' if self.sft else 'ppo'}-{'megatron' if self.megatron else 'fsdp'}"
         self.keys = table(self.tree)
         # Another engine, or a configuration of the user's own, has keys and defaults that we do not know.
-        self.foreign = (
+        self.is_custom = (
             engine in ("veomni", "torchtitan", "automodel")
             or name not in ("", "ppo_trainer", "ppo_megatron_trainer", "sft_trainer_engine")
             or not self.given.keys().isdisjoint(("--config-path", "--config-dir"))
@@ -46,7 +46,7 @@ class Config:
             if isinstance(value, str) and "${" in value:
                 return UNKNOWN
             return value.value if isinstance(value, Number) else value
-        if self.foreign or key not in self.keys or key in self.deleted:
+        if self.is_custom or key not in self.keys or key in self.deleted:
             return UNKNOWN
         default = json.loads(self.keys[key].rpartition("\t")[2])
         if isinstance(default, str) and "${" in default:
@@ -57,7 +57,7 @@ class Config:
         return default
 
     def count(self, key: str) -> int:
-        """0 where the value is unknown, unset or no count."""
+        """0 if the value is unknown, unset, or not a positive whole number."""
         value = self.get(key)
         return value if type(value) is int and 0 < value < 2**40 else 0
 
@@ -70,7 +70,7 @@ class Config:
         return "model." if self.sft else "actor_rollout_ref.model."
 
     def engine(self, role: str = "actor_rollout_ref.actor.") -> str:
-        """The start of the keys of a role's training engine."""
+        """The prefix of the keys of a role's training engine."""
         if self.sft:
             return "engine."
         return role + ("megatron." if self.megatron else "fsdp." if role == "critic." else "fsdp_config.")

@@ -1,4 +1,4 @@
-"""What a verl job holds on a device and on disk."""
+"""The memory and disk space that verl needs."""
 
 from slurmrun.checks.footprint import Footprint, activation_bytes
 from slurmrun.frameworks.megatron.checks import Layout, parameters_per_device
@@ -23,15 +23,15 @@ def layout(config: Config, engine: str) -> Layout | None:
 
 def footprint(plan: Plan, shape: Model) -> Footprint | None:
     config = Config(plan)
-    if not (shape.parameters and plan.allocation.devices) or config.foreign or config.switch("trainer.val_only"):
+    if not (shape.parameters and plan.allocation.devices) or config.is_custom or config.switch("trainer.val_only"):
         return None
     devices, engine = plan.allocation.nodes * plan.allocation.devices, config.engine()
     role = "" if config.sft else "actor_rollout_ref.actor."
     if config.megatron:
-        if (cut := layout(config, engine)) is None:
+        if (sharding := layout(config, engine)) is None:
             return None
-        held, optimized = parameters_per_device(shape, cut, devices)
-        weights, gradients, saved, tp = 2 * held, 4 * held, 14.0, cut.tp
+        held, optimized = parameters_per_device(shape, sharding, devices)
+        weights, gradients, saved, tp = 2 * held, 4 * held, 14.0, sharding.tp
         optimizer = 12 * (held if config.switch(engine + "use_distributed_optimizer") is False else optimized)
         if config.switch(role + "optim.override_optimizer_config.optimizer_cpu_offload"):
             optimizer = 0
@@ -46,8 +46,8 @@ def footprint(plan: Plan, shape: Model) -> Footprint | None:
         recomputed = config.switch(config.model + "enable_gradient_checkpointing") is not False
     if config.lora_rank:
         gradients, optimizer, saved = 0, 0, width
-    parked = {"param_offload": weights, "optimizer_offload": optimizer}
-    offloaded = sum(size for key, size in parked.items() if config.switch(engine + key) is not False)
+    offloadable = {"param_offload": weights, "optimizer_offload": optimizer}
+    offloaded = sum(size for key, size in offloadable.items() if config.switch(engine + key) is not False)
     saves = "trainer.save_freq" not in config.given or config.get("trainer.save_freq") not in (-1, 0)
     share = config.get(_ROLLOUT + "gpu_memory_utilization")
     rollout_tp = 0 if config.get(_ROLLOUT + "quantization") else config.count(_ROLLOUT + LAYOUT["tp"])
@@ -58,7 +58,7 @@ def footprint(plan: Plan, shape: Model) -> Footprint | None:
         optimizer,
         activation_bytes(shape, _tokens(config), recomputed=recomputed, tp=tp),
         checkpoint=saved * shape.parameters if saves else 0,
-        mend="use more nodes" + ("" if config.lora_rank else f", or LoRA ({config.model}lora_rank)"),
+        fix="use more nodes" + ("" if config.lora_rank else f", or LoRA ({config.model}lora_rank)"),
         offloaded=offloaded,
         rollout=2 * shape.parameters / spread if rollout_tp else 0,
         rollout_share=share if isinstance(share, float) and 0 < share < 1 else 1,
@@ -67,7 +67,7 @@ def footprint(plan: Plan, shape: Model) -> Footprint | None:
 
 
 def _tokens(config: Config) -> float:
-    """The most that one device trains on at once."""
+    """The most tokens that one device trains on at once."""
     if config.sft:
         role, sizes, length = "data.", "data.", config.count("data.max_length")
     else:

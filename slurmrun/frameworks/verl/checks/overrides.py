@@ -46,7 +46,7 @@ def check(report: Report, config: Config, path: KeyPath, args: dict[str, Any]) -
     version = (recipe.framework_version or "").lstrip("v")
     columns = [VERSIONS.index(version)] if version in VERSIONS else list(range(len(VERSIONS)))
     own_code = recipe.command and not config.sft  # The SFT trainer is chosen by its command.
-    sure = not (own_code or config.foreign or version not in ("", *VERSIONS))
+    is_certain = not (own_code or config.is_custom or version not in ("", *VERSIONS))
     has_plugin = _has_plugin(report.plan, config)
     for spelled, value in args.items():
         key = spelled.lstrip("+~")
@@ -60,12 +60,14 @@ def check(report: Report, config: Config, path: KeyPath, args: dict[str, Any]) -
         sign = spelled[: -len(key)]
         if problem := _name_problem(config, key, sign, value, columns):
             level, rule, message = problem
-            if not config.foreign:
-                report.add(level if sure else "warning", rule, message, where)
+            if not config.is_custom:
+                report.add(level if is_certain else "warning", rule, message, where)
         if sign != "~" and (wanted := _wanted(config, key, value)):
             shown = "null" if value is None else f"the text {value!r}" if isinstance(value, str) else value
             # The user's own entry point, or a plugin, may register names of its own.
-            may_be_registered = key.endswith(tuple(_CHOICES)) if not sure else has_plugin and key.endswith(_REGISTERED)
+            may_be_registered = (
+                key.endswith(tuple(_CHOICES)) if not is_certain else has_plugin and key.endswith(_REGISTERED)
+            )
             level = "warning" if may_be_registered else "error"
             report.add(level, "value", f"{key} cannot be {shown}: {wanted}", where)
 
@@ -88,8 +90,8 @@ def _name_problem(config: Config, key: str, sign: str, value: Any, columns: list
         old = next((old for old in _MOVED if key.startswith(old)), None)
         if old and columns != [0]:
             moved = [name for name in config.keys if name.startswith(_MOVED[old])]
-            mend = did_you_mean(_MOVED[old] + key.removeprefix(old), moved, f"use the keys under {_MOVED[old]}")
-            return "warning", "ignored-key", f"from 0.9.0, verl accepts {key} but ignores it; {mend}"
+            fix = did_you_mean(_MOVED[old] + key.removeprefix(old), moved, f"use the keys under {_MOVED[old]}")
+            return "warning", "ignored-key", f"from 0.9.0, verl accepts {key} but ignores it; {fix}"
         return None
     if "+" in here:
         return None if "+" in sign else ("error", "plus", f"verl takes {key} only as a new key: write +{key}")
@@ -102,37 +104,35 @@ def _name_problem(config: Config, key: str, sign: str, value: Any, columns: list
     siblings = [name for name in known if name.rpartition(".")[0] == parent]
     if "+" in sign and parent_kind != "class":
         near = closest(key, siblings)
-        if near and _one_slip_apart(key, near):
+        if near and _one_typo_apart(key, near):
             return "warning", "plus-typo", f"the + adds {key}, which verl never reads; did you mean {near}?"
         return None
     other = table(config.tree[:4] + ("fsdp" if config.megatron else "megatron"))
     if "y" in marks:
-        mend = f"only {VERSIONS[marks.index('y')]} has it; remove it, or change framework_version"
+        fix = f"only {VERSIONS[marks.index('y')]} has it; remove it, or change framework_version"
     elif "y" in other.get(key, "")[:2]:
         theirs, ours = ("FSDP", "Megatron") if config.megatron else ("Megatron", "FSDP")
-        mend = f"it is a key of {theirs}, and this job runs on {ours}; remove it, or set {config.engine_key}"
+        fix = f"it is a key of {theirs}, and this job runs on {ours}; remove it, or set {config.engine_key}"
     elif parent and not siblings and parent_kind != "class":
-        mend = f"{parent} starts empty, so write +{key}"
+        fix = f"{parent} starts empty, so write +{key}"
     else:
-        mend = did_you_mean(
-            key, known, "remove it" if sign else f"remove it, or write +{key} if your own code reads it"
-        )
-    return "error", "unknown-key", f"verl has no key {key}; {mend}"
+        fix = did_you_mean(key, known, "remove it" if sign else f"remove it, or write +{key} if your own code reads it")
+    return "error", "unknown-key", f"verl has no key {key}; {fix}"
 
 
-def _one_slip_apart(first: str, second: str) -> bool:
+def _one_typo_apart(first: str, second: str) -> bool:
     from difflib import SequenceMatcher
 
     return SequenceMatcher(None, first.rpartition(".")[2], second.rpartition(".")[2]).ratio() >= 0.87
 
 
 def _wanted(config: Config, key: str, value: Any) -> str | None:
-    """How to mend the value, if it is wrong."""
+    """How to fix the value, or None if it is valid."""
     if key not in config.keys or (isinstance(value, str) and "${" in value):
         return None
     _, kind, default = config.keys[key].split("\t")
     number = value.value if isinstance(value, Number) else None
-    if _STRATEGY.fullmatch(key) and not config.foreign:
+    if _STRATEGY.fullmatch(key) and not config.is_custom:
         if value in (("megatron",) if config.megatron else ("fsdp", "fsdp2", "fsdp_turbo")):
             return None
         if config.megatron:
@@ -141,7 +141,7 @@ def _wanted(config: Config, key: str, value: Any) -> str | None:
     if choices := next((names for ending, names in _CHOICES.items() if key.endswith(ending)), None):
         if key.endswith("rollout.name") and config.get("trainer.device") == "cpu":
             choices = ("cpu",)
-        return None if value in choices or config.foreign else f"use {either(choices)}"
+        return None if value in choices or config.is_custom else f"use {either(choices)}"
     if _COUNT.search(key) and kind != "bool":
         optional = value is None and not default.isdigit()
         return None if optional or (isinstance(number, int) and number > 0) else "use a whole number above 0"

@@ -1,6 +1,6 @@
-"""What a word processor, a web page or a Chinese keyboard puts in place of plain characters.
+"""Characters that a word processor, a web page or a Chinese keyboard puts in place of ASCII ones.
 
-Only text that is not ASCII needs this module, so the others import it when they meet some.
+Only text that is not ASCII needs this module, so it is imported only when such text is found.
 """
 
 import re
@@ -17,7 +17,7 @@ _HIDDEN = re.compile(
     "|(?<![^\0-\x7f])[\u200c\u200d\u3000]|[\u200c\u200d\u3000](?![^\0-\x7f])"
 )
 _STRUCTURE = re.compile(rf"(?m)^[ {_SPACES}]*(?:-[ {_SPACES}]+)?(?:[\w.+~/-]+:[ {_SPACES}]+)?")
-_SHELLS_DATA = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*""", re.S)
+_QUOTED_IN_SHELL = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*|<<.*""", re.S)
 
 
 def with_plain_layout(text: str) -> str:
@@ -39,26 +39,26 @@ def hidden(text: str) -> str | None:
 
 
 def in_value(text: str) -> str | None:
-    """The slip in a key or a value that is not in quotes."""
+    """The problem with a key or a value that is not in quotes."""
     if len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
         return "this is in typographic quotes; use straight ones (around them too, if they are meant)"
-    odd = re.search(f"[{_FULL_WIDTH}]|^[{_DASHES}]", text)
-    if odd and text.translate(_PLAIN).isascii():
-        meant = odd[0].translate(_PLAIN)
-        return f"{odd[0]} ({_named(odd[0])}) is not {meant}; retype it, or put the text in quotes if it is meant"
+    found = re.search(f"[{_FULL_WIDTH}]|^[{_DASHES}]", text)
+    if found and text.translate(_PLAIN).isascii():
+        meant = found[0].translate(_PLAIN)
+        return f"{found[0]} ({_named(found[0])}) is not {meant}; retype it, or put the text in quotes if it is meant"
     return hidden(text)
 
 
 def in_shell_code(text: str) -> str | None:
-    code = _SHELLS_DATA.sub("''", text)
-    if odd := re.search(rf"(?<![^\s=])(?:[{_QUOTES}]|[{_DASHES}](?=-?[A-Za-z]))", code):
-        meant = "dash" if odd[0] in _DASHES else "quote"
-        return f"to the shell, {odd[0]} is not a {meant}; retype it, or put it in straight quotes if it is text"
+    code = _QUOTED_IN_SHELL.sub("''", text)
+    if found := re.search(rf"(?<![^\s=])(?:[{_QUOTES}]|[{_DASHES}](?=-?[A-Za-z]))", code):
+        meant = "dash" if found[0] in _DASHES else "quote"
+        return f"to the shell, {found[0]} is not a {meant}; retype it, or put it in straight quotes if it is text"
     return hidden(code)
 
 
 def in_broken_line(line: str) -> str | None:
-    """The slip that may have made YAML refuse a line."""
+    """The character that may have made YAML reject a line."""
     if "：" in line.partition(":")[0]:
         return "there is a full-width colon here; use ': '"
     key, _, value = line.strip().partition(": ")

@@ -1,0 +1,57 @@
+"""The flags that a recipe gives to MindSpeed's trainer."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from slurmrun.checks.trainer import model_in_recipe
+from slurmrun.config.values import Number, plain_scalar
+from slurmrun.frameworks.megatron.checks import Layout
+from slurmrun.frameworks.mindspeed import mm
+from slurmrun.frameworks.mindspeed.model_flags import SIZES
+from slurmrun.models import Model
+from slurmrun.plan import Plan
+
+LAYOUT = {
+    "tp": "tensor-model-parallel-size",
+    "pp": "pipeline-model-parallel-size",
+    "cp": "context-parallel-size",
+    "ep": "expert-model-parallel-size",
+    "etp": "expert-tensor-parallel-size",
+}
+VIRTUAL = "num-layers-per-virtual-pipeline-stage"
+
+
+class Flags:
+    """The training flags, and the model's shape as they describe it."""
+
+    def __init__(self, plan: Plan, model: Model) -> None:
+        self.args = {key: value for key, value in plan.recipe.args.items() if value is not None and value is not False}
+        self.multimodal = plan.workload.variant == mm.VARIANT
+        given: dict[str, Any] = {field: size for field, flag in SIZES.items() if (size := self.count(flag))}
+        if self.multimodal:  # Its sizes are in a file, not in flags.
+            self.shape = model
+        elif given:
+            shape = replace(model_in_recipe(plan), **given)
+            self.shape = replace(shape, parameters=shape.count_parameters(), assumed="")
+        else:
+            self.shape = model_in_recipe(plan)
+
+    def number(self, flag: str) -> float | None:
+        value = self.args.get(flag)
+        value = plain_scalar(value) if isinstance(value, str) else value  # On a command line, "8" and 8 are the same.
+        return value.value if isinstance(value, Number) else None
+
+    def count(self, flag: str, default: int = 0) -> int:
+        """0 if the value is not a positive whole number."""
+        value = self.number(flag) if flag in self.args else default
+        return value if isinstance(value, int) and 0 < value < 2**40 else 0
+
+    @property
+    def layout(self) -> Layout | None:
+        tp, pp, cp, ep = (self.count(LAYOUT[field], 1) for field in ("tp", "pp", "cp", "ep"))
+        return Layout(tp, pp, cp, ep, self.count(LAYOUT["etp"])) if tp and pp and cp and ep else None
+
+    @property
+    def lora(self) -> bool:
+        return "lora-target-modules" in self.args
