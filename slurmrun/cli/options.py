@@ -23,6 +23,17 @@ class Seconds(click.ParamType):  # type: ignore[type-arg,unused-ignore]
             self.fail(str(error), param, ctx)
 
 
+class _AcceleratorOption(click.Option):
+    """Its help lists the registry, which is imported only when the help is shown."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from slurmrun.accelerators import ACCELERATORS
+
+        *others, last = ACCELERATORS
+        self.help = f"The kind of device: {', '.join(others)} or {last}."
+        return super().get_help_record(ctx)
+
+
 def completing(kind: Literal["argv", "builtins", "clusters", "recipes", "runs"]) -> Callable[..., Any]:
     """Wrap the function with this name in `completion`, so that the module is imported only when Tab is pressed."""
 
@@ -60,7 +71,7 @@ assignments = click.option(
 framework = click.option(
     "--framework", metavar="NAME", help="The framework of a built-in recipe, or the one that starts your command."
 )
-accelerator = click.option("--accelerator", metavar="KIND", help="ascend, nvidia or cpu.")
+accelerator = click.option("--accelerator", metavar="KIND", cls=_AcceleratorOption)
 _FILTERS = (
     click.option("--tag", "tags", metavar="KEY[=VALUE]", multiple=True, help="Select runs with this tag. Repeatable."),
     click.option("--name", metavar="PATTERN", help="Select runs with this name. * and ? are wildcards."),

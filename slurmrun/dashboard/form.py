@@ -1,16 +1,16 @@
 """Converts the "New job" form to a `Job`."""
 
 import json
-from typing import get_args
 
 import msgspec
 
 from slurmrun.config import catalog
 from slurmrun.config.job import Job
-from slurmrun.config.schema import FrameworkName
 from slurmrun.errors import InputError
+from slurmrun.frameworks import FRAMEWORKS
+from slurmrun.frameworks.record import Launcher
 
-JOB_TYPES = [name for name in get_args(FrameworkName) if name not in ("verl", "mindspeed-llm")]
+JOB_TYPES = [name for name, framework in FRAMEWORKS.items() if isinstance(framework, Launcher)]
 
 
 class Form(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

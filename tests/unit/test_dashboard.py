@@ -99,6 +99,12 @@ def test_a_busy_port_and_a_missing_extra_are_explained():
     assert done.returncode == 2 and "`dashboard` extra" in done.stderr
 
 
+def test_the_form_offers_launchers_as_job_types_but_not_trainers():
+    assert Form("torchrun", command="train.py").job().framework == "torchrun"
+    with pytest.raises(InputError, match="neither a built-in recipe nor a job type"):
+        Form("verl", command="train.py").job()
+
+
 def test_the_forms_fields_stay_text_and_upload_nothing_unasked():
     form = Form("shell", command="'a b' # 名\n'c'", env="A='x'\nB=[1]=2\nC=!unset", mounts="/a:/b:ro", nodes=" 3")
     recipe = resolve_recipe(form.job())
