@@ -1,23 +1,21 @@
+import contextlib
 import os
-import shutil
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import needs
+from support import sandboxes
 from support.lab import Lab
 from support.paths import TESTS
 
 from slurmrun import home
-from slurmrun.sandbox import Sandbox, SandboxError, Settings
+from slurmrun.sandbox import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A suite started in the background ignores Ctrl-C, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-# Each test has a home of its own, and they share one download.
+# Each test has its own SLURMRUN_HOME, but all of them share the downloaded Debian packages.
 os.environ.setdefault("SLURMRUN_SANDBOX_PACKAGES", str(home.cache_dir() / "packages"))
 
 
@@ -27,24 +25,10 @@ def private_home(tmp_path, monkeypatch):
     monkeypatch.delenv("SLURMRUN_CLUSTER", raising=False)
 
 
-def _running_sandbox(settings):
-    directory = Path(tempfile.mkdtemp(prefix="slurmrun-test-"))
-    directory.chmod(0o755)
-    box = Sandbox(directory / "box")
-    try:
-        try:
-            box.up(settings)
-        except SandboxError as error:
-            needs.missing(f"a sandbox: {error}")
-        yield box
-    finally:
-        box.down()
-        shutil.rmtree(directory, ignore_errors=True)
-
-
 @pytest.fixture(scope="session")
 def sandbox():
-    yield from _running_sandbox(Settings())
+    with sandboxes.running(Settings()) as box:
+        yield box
 
 
 @pytest.fixture
@@ -56,16 +40,9 @@ def lab(sandbox, tmp_path):
 
 @pytest.fixture
 def own_lab(tmp_path):
-    """own_lab(**settings): a lab on a sandbox that this test may set up its own way, and break."""
-    running = []
-
-    def start(**settings):
-        running.append(_running_sandbox(Settings(**settings)))
-        return Lab(next(running[-1]), tmp_path)
-
-    yield start
-    for each in running:
-        each.close()
+    """own_lab(**settings) starts a separate sandbox, which this test may configure and break."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: Lab(stack.enter_context(sandboxes.running(Settings(**settings))), tmp_path)
 
 
 def _folder(item):

@@ -23,8 +23,7 @@ POINTS = "document.querySelector('.plot')?.data?.[0].x.length ?? 0"
 @pytest.fixture(scope="module")
 def browser():
     needs.modules("playwright", "plotly", "starlette", "uvicorn")
-    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
-        needs.missing("scripts/isolated, to keep Chromium off the network")
+    needs.isolated_network("to keep Chromium off the network")
     from playwright.sync_api import sync_playwright
 
     chromium = needs.program("chromium")  # First, since Playwright's driver needs the libraries that come with it.
@@ -34,7 +33,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser, lab):
-    """visit(route): a new tab, on a dashboard that starts with the first. No tab may meet an error."""
+    """visit(route) opens a new tab. The first call starts the dashboard. Any error in a tab fails the test."""
     context = browser.new_context()
     context.set_default_timeout(120_000)
     servers, urls, errors = [], [], []
@@ -46,7 +45,7 @@ def visit(browser, lab):
             urls.append(servers[0].stdout.readline().strip())
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("console", lambda said: "Content Security Policy" in said.text and errors.append(said.text))
+        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
         page.goto(f"{urls[0]}#/lab/{route}")
         return page
 
@@ -80,7 +79,7 @@ def kill_rank(lab, rank):
     pytest.fail(f"rank {rank} is not running")
 
 
-def test_launch_from_the_form_watch_it_learn_and_restart_and_cancel_it(lab, visit):
+def test_a_run_can_be_launched_watched_through_a_restart_and_cancelled(lab, visit):
     needs.modules("torch", "transformers")
     page = visit("new")
     page.get_by_label("Recipe or job type").select_option("qwen3-tiny/torchrun-pretrain")
@@ -105,7 +104,7 @@ def test_launch_from_the_form_watch_it_learn_and_restart_and_cancel_it(lab, visi
     assert [run["state"] for run in lab.json("status")] == ["cancelled"]
 
 
-def test_names_and_logs_stay_text(lab, visit):
+def test_html_in_names_and_logs_is_shown_as_text(lab, visit):
     run = lab.launch(f"echo '{MARKUP}'; echo step=1 loss=2; sleep 600", "--name", MARKUP)
     lab.launch("sleep 600", "--name", "=1+1")
     page = visit("jobs")
@@ -134,7 +133,7 @@ def test_names_and_logs_stay_text(lab, visit):
     see(page, ".legendtext", label)
 
 
-def test_the_token_leaves_the_address_and_a_stranger_gets_nothing(browser, visit):
+def test_the_token_is_removed_from_the_address_and_other_browsers_are_refused(browser, visit):
     page = visit("storage")
     see(page, "td", "workdir")
     assert "token" not in page.url
@@ -160,7 +159,7 @@ def test_resume_a_failed_run_and_switch_to_another_cluster(lab, visit):
     see(page, ".empty", "No runs yet")
 
 
-def test_several_tabs_make_one_poll(lab, visit):
+def test_several_tabs_share_one_poll(lab, visit):
     calls = lab.shared / "calls"
     calls.touch()
     calls.chmod(0o666)
@@ -173,7 +172,7 @@ def test_several_tabs_make_one_poll(lab, visit):
     assert all(later - earlier >= 4 for earlier, later in pairwise(map(float, calls.read_text().split())))
 
 
-def test_data_goes_stale_with_the_link_and_comes_back(lab, visit):
+def test_data_is_marked_stale_while_the_connection_is_down(lab, visit):
     lab.run("true", "--name", "before")
     with lab.relayed() as relay:
         page = visit("jobs")

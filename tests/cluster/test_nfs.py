@@ -25,7 +25,7 @@ def sandbox():
         yield box
 
 
-def test_the_view_keeps_saying_that_a_new_file_is_missing_until_its_folder_is_listed(sandbox):
+def test_the_simulated_nfs_client_caches_a_missing_file_until_its_folder_is_listed(sandbox):
     view = sandbox.directory.parent / "views/n1"
     assert not (view / "new").exists()
     (sandbox.shared / "new").touch()
@@ -33,7 +33,7 @@ def test_the_view_keeps_saying_that_a_new_file_is_missing_until_its_folder_is_li
     assert view / "new" in list(view.iterdir()) and (view / "new").exists()
 
 
-def test_a_status_just_after_a_handover_leaves_the_secrets(lab):
+def test_status_during_a_resubmission_does_not_delete_the_secrets(lab):
     lab.wrap("scontrol", '[ "$1" != requeue ] || exit 1; exec $real "$@"')
     lab.wrap("sbatch", '[[ $* != *afternotok* ]] || set -- --hold "$@"; exec $real "$@"')
     command = f'echo "has $T"; ! {FIRST_TIME} || {{ {pause_at(lab, "work")}; {FAULTY_NODE}; }}'
@@ -47,7 +47,7 @@ def test_a_status_just_after_a_handover_leaves_the_secrets(lab):
     assert lab.logs(lab.wait(run)) == "has kept\n"
 
 
-def test_a_followed_log_is_whole_and_a_file_from_another_node_counts(lab):
+def test_a_followed_log_is_complete_and_a_file_from_another_node_is_found(lab):
     command = "for n in 1 2 3; do sleep 0.5; echo $n; done; [ $SLURMRUN_NODE_RANK = 0 ] || touch made"
     recipe = lab.recipe("true", stages={"make": {"command": command, "nodes": "all", "creates": "made"}})
     followed = lab.cli("launch", "--recipe", recipe, "--nodes", 2, "--follow").stderr.splitlines()

@@ -7,7 +7,7 @@ from support.completion import tab
 from slurmrun import home
 
 
-def test_launch_status_and_rm_keep_the_runs_current_and_need_no_cache(lab, tmp_path):
+def test_launch_status_and_rm_update_the_suggestions_and_work_without_the_cache(lab, tmp_path):
     def offered():
         return tab(tmp_path, "why *", SLURMRUN_CLUSTER=str(lab.path))[0].split()[2:]
 

@@ -22,7 +22,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_every_link_and_anchor_exists(page):
     assert page.name == "README.md" or f"]({page.relative_to(REPOSITORY)})" in PAGES[0].read_text()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -67,7 +67,7 @@ def test_each_help_has_an_example_that_parses(path):
     assert {example[: len(path)] for example in examples} == {path}
 
 
-def test_the_manuals_command_lines_parse():
+def test_every_command_line_in_the_manual_parses():
     blocks = [
         block for page in PAGES for block in re.findall(r"(?s)```(?:sh|bash|console)\n(.*?)```", page.read_text())
     ]

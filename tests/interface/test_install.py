@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -11,16 +10,10 @@ from pathlib import Path
 
 import pytest
 from support import needs
-from support.lab import slurmrun
+from support.lab import output, slurmrun
 from support.paths import REPOSITORY
 
 OFFLINE = ("--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
-
-
-def output(*argv, **options):
-    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +46,7 @@ def git_url(source, tmp_path):
 
 
 def bare_environment(folder):
-    """One that sees our dependencies but not our slurmrun: the .pth files of a folder added this way are not read."""
+    """An environment with our dependencies but no slurmrun. Python ignores .pth files in a folder added this way."""
     venv.create(folder, symlinks=True)
     borrowed = folder / "borrowed"
     borrowed.mkdir()
@@ -80,12 +73,12 @@ def test_an_installed_copy_renders_and_launches(origin, request, lab, tmp_path):
     away = {"cwd": tmp_path, "env": {name: value for name, value in lab.env.items() if name != "PYTHONPATH"}}
     output(programs / "python", "-m", "pip", "install", *OFFLINE, request.getfixturevalue(origin), **away)
     templates = output(programs / "python", "-c", "from slurmrun import home; print(home.TEMPLATES)", **away)
-    assert Path(templates.strip()).is_relative_to(tmp_path / "venv")
+    assert Path(templates).is_relative_to(tmp_path / "venv")
 
     render = ("render", "--recipe", "qwen3-8b")
-    assert output(programs / "slurmrun", *render, **away) == slurmrun(*render, **away).stdout
+    assert output(programs / "slurmrun", *render, **away) == slurmrun(*render, **away).stdout.strip()
 
     # The built-in demo brings its code from inside the package.
     look = ("--set", "framework=shell", "--set", "command=ls train.py", "--only", "train")
-    run_id = output(programs / "slurmrun", "launch", "--wait", "--recipe", "qwen3-tiny", *look, **away).strip()
+    run_id = output(programs / "slurmrun", "launch", "--wait", "--recipe", "qwen3-tiny", *look, **away)
     assert "train.py" in output(programs / "slurmrun", "logs", run_id, **away)

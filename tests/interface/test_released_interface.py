@@ -32,19 +32,19 @@ def test_a_removal_an_addition_and_a_missing_record_all_fail(tmp_path):
         assert_recorded("some", "abc", tmp_path)
 
 
-def test_python():
+def test_the_python_interface_matches_its_record():
     assert_recorded("python", interface.python())
 
 
-def test_commands():
+def test_the_commands_and_options_match_their_record():
     assert_recorded("commands", interface.command_line())
 
 
-def test_recipe_and_profile_keys():
+def test_the_recipe_and_profile_keys_match_their_record():
     assert_recorded("keys", interface.files())
 
 
-def test_dashboard_routes():
+def test_the_dashboard_routes_match_their_record():
     needs.modules("starlette")
     from slurmrun.dashboard.api import Api, Query
     from slurmrun.dashboard.form import Form
@@ -56,7 +56,7 @@ def test_dashboard_routes():
     assert_recorded("dashboard", routes + fields)
 
 
-def test_json_fields_and_exit_statuses(lab):
+def test_the_json_fields_and_exit_statuses_match_their_record(lab):
     restore(lab)
     lines, asked = [], set()
 

@@ -13,7 +13,7 @@ PACKAGES = ("slurmdbd", "mariadb-server")
 
 
 def prefetch():
-    """Download and unpack what is needed; afterwards no network is."""
+    """Download and unpack the packages, so that the tests need no network."""
     programs.find()
     return packages.unpack((*programs.PACKAGES, *PACKAGES))
 

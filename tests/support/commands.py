@@ -1,4 +1,4 @@
-"""The command line's tree."""
+"""Lists every command and subcommand of the command line."""
 
 import click
 

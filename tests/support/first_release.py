@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from support import needs
+from support.paths import REPOSITORY
 
 COMMIT = "4744e5c"
 
@@ -14,7 +15,7 @@ def launch(lab, **keys):
     """Launch a recipe with the first release, and return the run."""
     source = lab.folder / "first-release"
     if not source.exists():
-        git = [needs.program("git"), "-C", Path(__file__).parents[2]]
+        git = [needs.program("git"), "-C", REPOSITORY]
         archive = subprocess.run([*git, "archive", COMMIT, "slurmrun", "recipes", "templates"], capture_output=True)
         if archive.returncode:
             needs.missing(f"a clone that has commit {COMMIT}")

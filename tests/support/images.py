@@ -10,7 +10,7 @@ from support import needs
 from support.lab import executable
 
 PROGRAMS = "awk bash cat cut env grep gzip ls mkdir mktemp rm rmdir sh sleep tail tar timeout touch tr xargs"
-# As real images do, this one sets variables that are the job's to choose.
+# As real images do, this one sets variables that the job must be able to override.
 ENVIRONMENT = {"PATH": "/image/bin", "MASTER_PORT": "111", "CUDA_VISIBLE_DEVICES": "111", "GREETING": "from the image"}
 
 

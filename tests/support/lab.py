@@ -22,7 +22,7 @@ from support.relay import Relay
 
 
 def slurmrun(*arguments, status=0, **options):
-    """Run the CLI, and require its exit status (None takes any) and that it shows no traceback."""
+    """Run the CLI in a new process. Check its exit status (None allows any), and that it prints no traceback."""
     options.setdefault("input", "")
     options.setdefault("timeout", 400)
     done = subprocess.run(command(*arguments), capture_output=True, text=True, **options)
@@ -48,6 +48,7 @@ def invoke(*arguments, status=0, env=None, cwd="."):
 
 
 def output(*argv, **options):
+    """Run a program that must succeed, and return its standard output."""
     result = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=90, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
@@ -73,6 +74,7 @@ def executable(path, text):
 
 
 def fill(folder, files=160, size=50_000):
+    """Fill a folder with files that do not compress."""
     noise = random.Random(1)
     for number in range(files):
         (folder / f"d{number % 8}").mkdir(exist_ok=True)
@@ -146,7 +148,7 @@ class Lab:
         return shown.decode()
 
     def wrap(self, name, text):
-        """Put a script ahead of a command, for slurmrun and its jobs. In it, $real is Slurm's or the system's."""
+        """Replace a command with a script, for slurmrun and its jobs. In the script, $real is the original command."""
         real = shutil.which(name, path=f"{self.box.bin}:/usr/bin:/bin") or ""
         executable(self.wrappers / name, f"real={real}\n{text}")
 
@@ -167,7 +169,7 @@ class Lab:
         return json.loads(self.cli(arguments[0], "--json", *arguments[1:], **options).stdout)
 
     def launch(self, command=None, *options, environ=None, **keys):
-        """Launch a shell job, or whatever recipe the keys make, and return the run."""
+        """Launch a shell job, or the recipe that the keys describe, and return the run."""
         return self.json("launch", "--recipe", self.recipe(command, **keys), *options, env=environ)
 
     def run(self, command=None, *options, state="succeeded", **keys):

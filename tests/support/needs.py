@@ -1,4 +1,4 @@
-"""Skip a test on a machine that lacks what it needs; where CI is set, fail it instead."""
+"""Skip a test if the machine lacks something that it needs. If the variable CI is set, fail the test instead."""
 
 import importlib.util
 import os
@@ -31,6 +31,11 @@ def unpacked(name, version):
     if not (folder / name).is_dir():
         missing(f"{name} {version} (pip install --no-deps --target {folder} {name}=={version})")
     return folder
+
+
+def isolated_network(why):
+    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
+        missing(f"scripts/isolated, {why}")
 
 
 def root(why):

@@ -1,4 +1,4 @@
-"""A sandbox whose nodes and login node each see the shared folder through a cache of their own, as on NFS."""
+"""A sandbox whose nodes and login node each see the shared folder through their own cache, as on NFS."""
 
 import contextlib
 import ctypes.util
@@ -7,11 +7,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from slurmrun.sandbox import Sandbox, SandboxError
-from support import needs
+from slurmrun.sandbox import Sandbox
+from support import needs, sandboxes
 from support.lab import until
 
 
@@ -57,20 +56,12 @@ class _WithViews(Sandbox):
 
 @contextlib.contextmanager
 def sandbox(settings, *, cached=True):
-    """Its `shared` is the folder for workdirs."""
-    folder = Path(tempfile.mkdtemp(prefix="slurmrun-test-"))
-    folder.chmod(0o755)
-    box = _WithViews(folder / "box")
-    box.shared = folder / "shared"
-    box.shared.mkdir()
-    box.shared.chmod(0o777)
-    with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    """Put workdirs under the sandbox's `shared` folder. With cached=False, it is an ordinary local folder."""
+    with sandboxes.public_folder() as folder, contextlib.ExitStack() as stack:
+        box = _WithViews(folder / "box")
+        box.shared = folder / "shared"
+        box.shared.mkdir()
+        box.shared.chmod(0o777)
         for name in ("sshd", *settings.nodes) if cached else ():
             stack.enter_context(view(box.shared, folder / "views" / name))
-        stack.callback(box.down)
-        try:
-            box.up(settings)
-        except SandboxError as error:
-            needs.missing(f"a sandbox: {error}")
-        yield box
+        yield stack.enter_context(sandboxes.started(box, settings))

@@ -76,7 +76,7 @@ class View(mfusepy.Operations):
 
     def readdir(self, path, fh):
         self.revalidate(path)
-        # The C library passes over an entry whose inode number is 0.
+        # The C library skips an entry whose inode number is 0.
         return [(name, {"st_ino": 1, "st_mode": 0}, 0) for name in (".", "..", *os.listdir(self.source + path))]
 
     def open(self, path, flags):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 
 class Relay:
-    """Forwards `port` to `target_port`, `delay` seconds late each way. "Up" is towards the target."""
+    """Forwards `port` to `target_port`, with a delay in seconds in each direction. "Up" is towards the target."""
 
     def __init__(self, target_port: int, delay: float = 0.0) -> None:
         self.connections = self.bytes_up = self.bytes_down = 0
@@ -35,22 +35,22 @@ class Relay:
         self.cut()
 
     def cut(self) -> None:
-        """Drop the open links. New ones still work."""
+        """Drop the open connections. New ones still work."""
         with self._lock:
             for end in self._open:
                 _shut(end)
 
     def freeze(self) -> None:
-        """The open links lose all data from now on, and tell neither side."""
+        """From now on, the open connections silently drop all data."""
         with self._lock:
             self._frozen |= self._open
 
     def refuse(self, refusing: bool = True) -> None:
-        """Close new connections at once, uncounted."""
+        """Close new connections immediately, without counting them."""
         self._refusing = refusing
 
     def cut_after_up(self, nbytes: int) -> None:
-        """Cut, once, when this many more bytes have gone up."""
+        """Drop the connections once, after this many more bytes were sent to the target."""
         with self._lock:
             self._budget = nbytes
 
@@ -76,7 +76,7 @@ class Relay:
                 self._frozen -= {client, server}
 
     def _pump(self, source: socket.socket, sink: socket.socket, up: bool) -> None:
-        # Reading goes on while earlier data waits, so the delay is latency and not a limit on throughput.
+        # Reading continues while earlier data waits, so the delay is latency and not a limit on throughput.
         waiting: queue.Queue[tuple[float, bytes]] = queue.Queue(4096)
         writer = _start(self._deliver, waiting, source, sink, up)
         with contextlib.suppress(OSError):

@@ -15,7 +15,7 @@ _SERVICES = ("master.port", "volume.port", "filer.port", "s3.port")
 
 
 class S3:
-    """The store, with the bucket `lab`. Its S3 gateway is a process of its own, which `down` stops."""
+    """The store, with the bucket `lab`. Its S3 gateway is a separate process, which `down` stops."""
 
     def __init__(self, folder):
         self._weed, self.rclone_path, self._folder = needs.program("weed"), needs.program("rclone"), folder

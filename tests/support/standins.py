@@ -2,12 +2,12 @@
 replaces the programs that need accelerators. A model has its real config.json, and a few small tensors."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 from support import needs, raw_datasets
+from support.paths import TESTS
 
 VERL = [
     (f"{model}/verl-grpo", accelerator)
@@ -18,20 +18,19 @@ MINDSPEED = [(f"{model}/mindspeed-sft", "ascend") for model in ("qwen3-8b", "qwe
 LORA = [(recipe.replace("-sft", "-lora"), "ascend") for recipe, _ in MINDSPEED]
 PAIRS = [*VERL, *MINDSPEED, *LORA, ("qwen2.5-vl-32b/mindspeed-sft", "ascend"), ("qwen3-8b/verl-sft", "nvidia")]
 PAIRS += [("qwen3-tiny/verl-sft", "cpu"), ("qwen3-tiny/verl-grpo", "cpu")]
-CONFIGS = json.loads((Path(__file__).parents[1] / "data/model-configs.json").read_text())
+CONFIGS = json.loads((TESTS / "data/model-configs.json").read_text())
 
 
 def need_ray():
-    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
-        needs.missing("a network of its own for Ray (run scripts/isolated pytest)")
+    needs.isolated_network("to keep Ray off the network")
     needs.modules("ray")
 
 
 def fault(stage, kind, *, step=None, attempts=(0,), node=0, status=3, message="stand-in: crashed"):
     """A recipe's `env` that makes a stage's stand-in `crash`, `quit` with status 0, or `hang` until release().
 
-    It strikes midway: after a conversion's tracker or an export's config.json, and at a step that saves, between the
-    checkpoint and its tracker. Training with no step fails at its start. attempts=None is every attempt.
+    The fault happens midway: after a conversion's tracker or an export's config.json is written, or between a
+    checkpoint and its tracker. Without `step`, training fails at its start. attempts=None means every attempt.
     STANDIN_STEP_SECONDS, also in `env`, slows each step down.
     """
     assert kind in ("crash", "quit", "hang")
@@ -67,22 +66,22 @@ def write_model(folder, config, seed=0):
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    chance = numpy.random.default_rng(seed)
+    rng = numpy.random.default_rng(seed)
     names = [f"model.layers.0.self_attn.{kind}_proj.weight" for kind in "qkvo"]
-    weights = {name: chance.normal(0, 0.02, (32, 64)).astype("f4") for name in names}
+    weights = {name: rng.normal(0, 0.02, (32, 64)).astype("f4") for name in names}
     save_file(weights, folder / "model.safetensors", {"step": "0"})
     (folder / "model.safetensors").chmod(0o644)
 
 
 class StandIns:
-    """Gives a lab the stand-ins, models and raw data. Change the lab's workdir first, if at all."""
+    """Adds the stand-ins, models and raw data to a lab. If you change the lab's workdir, do that first."""
 
     def __init__(self, lab):
         self.lab = lab
         self.desk = lab.shared / "desk"
         self.desk.mkdir()
         self.desk.chmod(0o777)
-        self.programs = Path(shutil.copytree(Path(__file__).parents[1] / "standins", lab.shared / "standins"))
+        self.programs = Path(shutil.copytree(TESTS / "standins", lab.shared / "standins"))
         self.models, self.datasets = lab.workdir / "models", lab.workdir / "datasets"
         for name, config in CONFIGS.items():
             write_model(self.models / name, config)
@@ -123,6 +122,6 @@ class StandIns:
         (self.desk / "released").touch()
 
     def calls(self, stage=None, run=None):
-        """Oldest first, one a node: stage, run, attempt, node, argv, env, cwd, and what the stand-in has `seen`."""
+        """The calls, one per node, oldest first. Each has stage, run, attempt, node, argv, env, cwd and seen."""
         calls = [SimpleNamespace(**json.loads(path.read_text())) for path in sorted(self.desk.glob("*.json"))]
         return [call for call in calls if stage in (None, call.stage) and (run is None or run["id"] == call.run)]

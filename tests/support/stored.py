@@ -2,15 +2,16 @@
 
 import os
 import shutil
-from pathlib import Path
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
+from support.paths import TESTS
+
+FORMAT_1 = TESTS / "fixtures/format-1"
 BY_HAND = "by-hand-1225-f317"
 _SUBMITTED = {"restarted": 1798189685, BY_HAND: 1798189697}
 
 
 def restore(lab):
-    """With what git does not keep: empty folders, and the times that say which run is the last."""
+    """Copy the runs, and add what git does not store: empty folders, and the times that decide which run is `last`."""
     workdir = shutil.copytree(FORMAT_1 / "workdir", lab.workdir, symlinks=True)
     for name in ("active", "incoming", f"runs/{BY_HAND}/state/samples"):
         (workdir / name).mkdir(exist_ok=True)

@@ -20,7 +20,7 @@ EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 
 
 
 def module(name):
-    """One of the Python modules that a script carries."""
+    """Import one of the Python modules that are embedded in a batch script."""
     for folder in {str(MODULES), str(next(TEMPLATES.rglob(f"slurmrun_{name}.py")).parent)} - set(sys.path):
         sys.path.append(folder)
     return __import__(f"slurmrun_{name}")

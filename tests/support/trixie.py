@@ -16,7 +16,7 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def prefetch():
-    """Download and unpack what is needed; afterwards no network is."""
+    """Download and unpack the packages, so that the tests need no network."""
     if not packages.available() or not os.path.exists(KEYRING):
         needs.missing("Debian's apt and archive keys")
     # The daemons name their loader by its full path, so a moved folder needs a new tree.

@@ -25,8 +25,8 @@ def children(pid):
 @contextmanager
 def training(output, *flags):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, *meeting, DEMO / "train.py", f"--steps={STEPS}", "--batch-size=4", *flags]
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, *rendezvous, DEMO / "train.py", f"--steps={STEPS}", "--batch-size=4", *flags]
     with subprocess.Popen(command, env=environment(output), stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
@@ -51,47 +51,47 @@ def latest(output):
 def test_a_run_that_is_stopped_then_killed_exports_the_weights_of_an_undisturbed_one(tmp_path):
     needs.modules("torch", "transformers")
     needs.program("pgrep")
-    calm, rough = tmp_path / "calm", tmp_path / "rough"
+    undisturbed, disturbed = tmp_path / "undisturbed", tmp_path / "disturbed"
 
-    with training(calm) as process:
+    with training(undisturbed) as process:
         log = finish(process)
     losses = re.findall(rf"^step=\d+ total_steps={STEPS} loss=(\S+) tokens_per_s=\d+$", log, re.MULTILINE)
     assert len(losses) == STEPS
     assert float(losses[-1]) < float(losses[0]) / 2
 
-    with training(rough, "--step-seconds=0.3") as process:
+    with training(disturbed, "--step-seconds=0.3") as process:
         read_until(process, "step=1 ")
         os.kill(children(process.pid)[-1], signal.SIGUSR1)
         log = finish(process)
-    assert f"saved step {latest(rough)} and stopped" in log
+    assert f"saved step {latest(disturbed)} and stopped" in log
 
-    with training(rough, "--step-seconds=0.2") as process:
-        read_until(process, f"step={latest(rough) + 7} ")
+    with training(disturbed, "--step-seconds=0.2") as process:
+        read_until(process, f"step={latest(disturbed) + 7} ")
         for worker in children(process.pid):
             with suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGKILL)
         assert process.wait() != 0
-    killed_after = latest(rough)
-    torn = rough / f"checkpoints/step_{killed_after + 5}"
-    torn.mkdir(exist_ok=True)
-    (torn / "state.pt").write_text("half a checkpoint")
+    killed_after = latest(disturbed)
+    incomplete = disturbed / f"checkpoints/step_{killed_after + 5}"
+    incomplete.mkdir(exist_ok=True)
+    (incomplete / "state.pt").write_text("half a checkpoint")
 
-    with training(rough) as process:
+    with training(disturbed) as process:
         assert finish(process).startswith(f"resumed from step {killed_after}\nstep={killed_after + 1} ")
 
-    (rough / "model").mkdir()
-    (rough / "model/notes.txt").write_text("mine")
-    log = subprocess.check_output([sys.executable, DEMO / "export.py"], env=environment(rough), text=True)
+    (disturbed / "model").mkdir()
+    (disturbed / "model/notes.txt").write_text("mine")
+    log = subprocess.check_output([sys.executable, DEMO / "export.py"], env=environment(disturbed), text=True)
     assert "sample: the sleepy " in log
-    assert (rough / "model.old-1/notes.txt").read_text() == "mine"
+    assert (disturbed / "model.old-1/notes.txt").read_text() == "mine"
 
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    exported = AutoModelForCausalLM.from_pretrained(rough / "model").state_dict()
-    expected = torch.load(calm / f"checkpoints/step_{STEPS}/state.pt")["model"]
+    exported = AutoModelForCausalLM.from_pretrained(disturbed / "model").state_dict()
+    expected = torch.load(undisturbed / f"checkpoints/step_{STEPS}/state.pt")["model"]
     torch.testing.assert_close(exported, expected, rtol=0, atol=0)
-    tokenizer = AutoTokenizer.from_pretrained(rough / "model")
+    tokenizer = AutoTokenizer.from_pretrained(disturbed / "model")
     text = "the robot, at dawn. 你好"
     assert tokenizer.encode(text) == list(text.encode())
     assert tokenizer.decode(list(text.encode())) == text

@@ -1,4 +1,4 @@
-"""The check of an exported model: each fault that it must find, and real training that it must let through."""
+"""The check of an exported model: the faults that it must find, and real training that it must accept."""
 
 import json
 import shutil
@@ -44,7 +44,7 @@ def trained(base, tmp_path_factory):
 
 
 def verdict(export, base, *options):
-    """None if the check passes, and else what it says."""
+    """The check's error message, or None if it passes."""
     argv = [sys.executable, "-m", "slurmrun_check_export", export, *(["--base", base] if base else []), *options]
     done = subprocess.run(argv, cwd=tiny_models.MODULES, capture_output=True, text=True)
     assert not done.stderr and done.stdout
@@ -115,7 +115,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_converters_fault_is_named_by_its_tensor(base, trained, tmp_path, fault):
+def test_a_conversion_fault_is_reported_with_the_name_of_the_tensor(base, trained, tmp_path, fault):
     change, words = FAULTS[fault]
     weights = tiny_models.weights(trained)
     weights |= change(weights)
@@ -158,11 +158,11 @@ def test_a_model_that_was_not_trained_from_the_base_fails(base, tmp_path):
     ],
     ids=str,
 )
-def test_real_training_raises_no_alarm(base, tmp_path, training):
+def test_models_from_real_training_pass(base, tmp_path, training):
     assert verdict(train(base, tmp_path, **training), base) is None
 
 
-def test_weights_that_lora_should_have_changed_are_required_to(base, tmp_path):
+def test_weights_that_lora_targets_must_have_changed(base, tmp_path):
     export = train(base, tmp_path, only="self_attn")
     assert verdict(export, base, "--must-change", r"[qkv]_proj") is None
     assert "experts.0.up_proj.weight should have been trained" in verdict(export, base, "--must-change", "up_proj")
@@ -184,7 +184,7 @@ def test_a_tied_output_layer_may_be_saved_or_not_but_must_stay_tied(tmp_path):
     assert "config.json ties them" in verdict(save(weights, base, tmp_path), base)
 
 
-def test_a_base_in_pytorchs_own_format_and_no_base_at_all(base, trained, tmp_path):
+def test_the_base_may_be_in_pytorch_format_or_absent(base, trained, tmp_path):
     import torch
 
     torch.save(tiny_models.weights(base), tmp_path / "pytorch_model.bin")

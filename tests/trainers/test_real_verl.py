@@ -65,7 +65,7 @@ def sft(lab):
 
 
 @chain
-def test_sft_that_is_killed_at_an_epochs_end_trains_the_rest(lab, sft):
+def test_sft_that_is_killed_after_an_epoch_trains_the_remaining_epochs(lab, sft):
     assert (steps_of(sft, 0), steps_of(sft, 1)) == (list(range(1, 61)), list(range(61, 121)))
     assert (sft["step"], sft["total_steps"], len(sft["node_list"])) == (120, 120, 2)
     assert sorted(os.listdir(Path(sft["output"], "checkpoints")))[:2] == ["global_step_120", "global_step_90"]
@@ -84,7 +84,7 @@ def test_start_up_does_not_count_as_training(lab, sft):
 
 
 @chain
-def test_a_finished_run_takes_no_further_step(lab, sft):
+def test_resuming_a_finished_run_trains_no_further_step(lab, sft):
     lab.cli("resume", sft["id"])
     run = finish(lab, sft)
     assert steps_of(run, 2) == []
@@ -166,7 +166,7 @@ def test_a_run_of_the_first_release_is_repaired_by_resume(lab, own):
         ({"trainer.total_epochs": 1000, "trainer.total_training_steps": 2001}, "too-few-epochs"),
     ],
 )
-def test_sft_that_cannot_end_well_is_stopped_at_once(lab, own, args, cause):
+def test_sft_that_cannot_succeed_is_stopped_immediately(lab, own, args, cause):
     run = finish(lab, lab.launch(None, "--nodes", 1, extends=SFT, args=args, **own), "failed")
     assert (run["cause"], run["attempt"]) == (cause, 0) and len(steps_of(run, 0)) < 200
     assert lab.json("why", run["id"])["category"] == "user"

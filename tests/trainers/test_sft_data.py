@@ -17,7 +17,7 @@ def program(name, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("rows", "said"),
+    ("rows", "message"),
     [
         ([{"instruction": "a", "output": "b"}, {"instruction": "a", "output": ""}], "1 rows; 1 empty"),
         ([{"messages": [{"role": "user", "content": "a"}]}], "1 rows; 0 empty"),
@@ -25,15 +25,15 @@ def program(name, *arguments):
         ([], "no row with a question"),
     ],
 )
-def test_sft_data_is_converted_or_refused(tmp_path, rows, said):
+def test_sft_data_is_converted_or_refused(tmp_path, rows, message):
     needs.modules("pyarrow")
     (tmp_path / "raw.json").write_text(json.dumps(rows))
     done = program("verl_sft_data", tmp_path / "raw.json", tmp_path)
-    assert said in (done.stderr if done.returncode else done.stdout)
-    assert (tmp_path / "train.parquet").exists() == (done.returncode == 0) == ("rows;" in said)
+    assert message in (done.stderr if done.returncode else done.stdout)
+    assert (tmp_path / "train.parquet").exists() == (done.returncode == 0) == ("rows;" in message)
 
 
-def test_a_picture_dataset_without_conversations_is_refused(tmp_path):
+def test_an_image_dataset_without_conversations_is_refused(tmp_path):
     template = TESTS / "standins/MindSpeed-MM/examples/qwen2.5vl/data_32b.json"
     done = program("mindspeed_mm_data", template, tmp_path / "out", "/model", tmp_path, tmp_path / "cache")
     assert done.returncode == 1 and "train.json" in done.stderr

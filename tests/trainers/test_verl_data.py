@@ -110,7 +110,7 @@ def test_images_named_by_path_are_embedded_and_marked(raw, verl_reads):
     assert row["reward_model"]["ground_truth"] == "0"
 
 
-def test_data_in_verls_form_passes_through(raw):
+def test_data_that_is_already_in_verls_format_is_unchanged(raw):
     first = prepare(write_geometry3k(raw))
     again = raw.with_name("again")
     assert run(first, again).returncode == 0
@@ -165,7 +165,7 @@ def test_each_layout_gives_the_same_rows(raw, write):
         ("train.parquet", "version 1, a pointer that git-lfs never replaced\n", "not a parquet file"),
     ],
 )
-def test_bad_data_is_one_line_that_names_the_cause(raw, tmp_path, name, content, cause):
+def test_bad_data_gives_a_one_line_error_that_names_the_cause(raw, tmp_path, name, content, cause):
     write_jsonl(raw / "test", GSM8K["test"])
     if content is None:
         write_parquet(raw / name, [])

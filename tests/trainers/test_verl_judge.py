@@ -1,4 +1,4 @@
-"""The judge that other tests rely on must accept the reference lists, and must be able to refuse."""
+"""Other tests rely on support.verl_judge. It must accept the reference arguments, and refuse bad ones."""
 
 import json
 

@@ -1,11 +1,11 @@
 """Settings that a built-in recipe refuses."""
 
 import pytest
-from support.lab import slurmrun
+from support.lab import invoke
 
 
 def test_mindspeed_on_nvidia_says_why_not():
-    done = slurmrun("render", "-r", "qwen3-8b", "--framework", "mindspeed-llm", "--accelerator", "nvidia", status=2)
+    done = invoke("render", "-r", "qwen3-8b", "--framework", "mindspeed-llm", "--accelerator", "nvidia", status=2)
     assert "torch_npu" in done.stderr and "verl" in done.stderr
     assert done.stdout == ""
 
@@ -22,4 +22,4 @@ def test_mindspeed_on_nvidia_says_why_not():
     ],
 )
 def test_arguments_that_would_break_the_run_are_refused(recipe, setting, advice):
-    assert advice in slurmrun("render", "--recipe", recipe, "--set", setting, status=2).stderr
+    assert advice in invoke("render", "--recipe", recipe, "--set", setting, status=2).stderr

@@ -171,30 +171,30 @@ def problems(base, changes="", config=None, levels=("error", "warning")):
 
 
 @pytest.mark.parametrize("base", BUILT_INS, ids="-".join)
-def test_built_ins_are_clean(base):
+def test_built_in_recipes_pass_all_checks(base):
     assert problems(base) == []
 
 
 @pytest.mark.parametrize(("base", "changes", "words"), ERRORS, ids=[row[1] for row in ERRORS])
-def test_mistake_is_an_error_that_points_at_the_change(base, changes, words):
+def test_a_mistake_is_an_error_that_points_at_the_changed_key(base, changes, words):
     found = problems(base, changes, levels=["error"])
     assert [finding for finding in found if words in finding.message and finding.where.startswith("--set")], found
 
 
 @pytest.mark.parametrize(("base", "changes", "words"), WARNINGS, ids=[row[1] for row in WARNINGS])
-def test_doubt_is_only_a_warning(base, changes, words):
+def test_a_possible_problem_is_only_a_warning(base, changes, words):
     found = problems(base, changes)
     assert {finding.level for finding in found} == {"warning"}
     assert any(words in finding.message for finding in found), found
 
 
 @pytest.mark.parametrize(("base", "changes"), HARMLESS)
-def test_harmless_change_is_let_through(base, changes):
+def test_a_harmless_change_is_accepted(base, changes):
     assert problems(base, changes) == []
 
 
 @pytest.mark.parametrize("base", [base for base in BUILT_INS if "tiny" not in base[0]], ids="-".join)
-def test_any_number_of_nodes_works_or_names_sizes_that_do(base):
+def test_any_node_count_works_or_the_error_suggests_counts_that_do(base):
     for nodes in (1, 2, 3, 4, 5, 6, 8):
         changes = f"resources.nodes={nodes}"
         for _ in range(3):  # the layout, the batch that depends on it, and the proof
@@ -205,7 +205,7 @@ def test_any_number_of_nodes_works_or_names_sizes_that_do(base):
         assert errors == [] or (base == MM and nodes % 2), changes
 
 
-def test_all_findings_come_at_once_with_file_and_line(tmp_path):
+def test_all_findings_are_reported_together_with_file_and_line(tmp_path):
     recipe = tmp_path / "mine.yaml"
     recipe.write_text(
         "extends: qwen3-8b\nargs:\n  trainer.test_frq: 1\n  actor_rollout_ref:\n    actor.optim.lr: fast\n"
@@ -215,7 +215,7 @@ def test_all_findings_come_at_once_with_file_and_line(tmp_path):
     assert lines == {f"{recipe}:{line}" for line in (3, 5, 6, 7)}
 
 
-def test_config_beats_the_architecture():
+def test_the_models_config_overrides_the_built_in_architecture():
     changes = "model=/models/other A.rollout.tensor_model_parallel_size=8"
     assert problems(GPU, changes, QWEN3_8B) == []
     [finding] = problems(
@@ -227,7 +227,7 @@ def test_config_beats_the_architecture():
 
 
 @pytest.mark.parametrize("config", [{}, [], {"text_config": 3, "hidden_size": "wide", "num_hidden_layers": True}])
-def test_config_without_sizes_falls_back(config):
+def test_a_config_without_sizes_falls_back_to_the_built_in_architecture(config):
     assert offline_findings(plan(GPU), config) == offline_findings(plan(GPU))
 
 
@@ -255,7 +255,7 @@ def test_mindspeed_refuses_a_model_that_its_flags_do_not_describe(difference, fi
     assert problems(DENSE, f"args.{fix}", QWEN3_8B | difference) == []
 
 
-def test_mindspeed_refuses_another_family_until_the_converter_is_told_of_it():
+def test_mindspeed_refuses_another_model_family_unless_the_converter_is_configured_for_it():
     config = QWEN3_8B | {"model_type": "llama"}
     assert [finding.rule for finding in problems(DENSE, "", config)] == ["model-family"]
     assert problems(DENSE, "stages.convert.args.model-type-hf=llama2", config) == []
@@ -268,19 +268,19 @@ def test_parameter_counts_match_the_real_models():
     assert from_config(moe).parameters == pytest.approx(30_532_122_624, rel=0.001)
 
 
-def test_checkpoint_room():
+def test_the_disk_space_for_checkpoints_is_estimated():
     assert checkpoint_bytes(plan(GPU), None) == 3 * 12 * 8_190_735_360
     assert checkpoint_bytes(plan(DENSE, "checkpoints.keep=1"), None) == 2 * 14 * 8_190_735_360
     assert checkpoint_bytes(plan(GPU, "args.trainer.save_freq=-1"), None) is None
     assert checkpoint_bytes(plan(("qwen3-tiny", "cpu")), None) is None
 
 
-def test_offloaded_state_is_not_counted_as_certain():
+def test_offloading_turns_a_memory_error_into_a_warning():
     small = "resources.devices=2 resources.device_type=a100-40gb A.actor.fsdp_config.optimizer_offload=true"
     assert [(finding.level, finding.rule) for finding in problems(GPU, small)] == [("warning", "memory-tight")]
 
 
-def test_slips_in_a_job_of_ones_own(tmp_path):
+def test_common_mistakes_in_a_custom_job_are_found(tmp_path):
     (tmp_path / "train.py").touch()
     profile, recipe = tmp_path / "bare.yaml", tmp_path / "job.yaml"
     profile.write_text("container: none\n")
@@ -293,6 +293,6 @@ def test_slips_in_a_job_of_ones_own(tmp_path):
     assert rules("code: .\ncommand: |\n  train.py \\\n  --prompt 'a\n  b'\n") == set()
 
 
-def test_sizes_of_training_do_not_stop_a_run_without_it():
+def test_a_bad_training_layout_is_only_a_warning_if_training_is_skipped():
     findings = offline_findings(plan_job(Job("qwen3-32b", nodes=1, only=["data"]), "local"))
     assert [finding.level for finding in findings if finding.rule == "layout"] == ["warning"]

@@ -1,4 +1,4 @@
-"""Tab, in a real bash."""
+"""Tab completion, in a real bash."""
 
 import os
 import re
@@ -23,7 +23,7 @@ def profile(name, text, runs=()):
         KnownRuns(load_cluster(name).profile).add(runs)
 
 
-def test_recipes_are_built_in_names_and_files(tmp_path):
+def test_recipes_complete_to_built_in_names_and_files(tmp_path):
     (tmp_path / "my recipes").mkdir()
     for name in ("qwen3-t.yaml", "qwen3-t.txt", "my recipes/big.yaml"):
         (tmp_path / name).touch()
@@ -41,7 +41,7 @@ def test_recipes_are_built_in_names_and_files(tmp_path):
     assert tab(tmp_path, *wanted) == list(wanted.values())
 
 
-def test_runs_are_those_of_the_cluster_in_the_line_and_nothing_logs_in(tmp_path):
+def test_runs_complete_for_the_selected_cluster_without_logging_in(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as login:
         host = f"host: ssh://127.0.0.1:{login.getsockname()[1]}\n"
         profile("east", f"{host}workdir: /east", ["old-east", "new-east"])
@@ -76,13 +76,13 @@ def test_every_parameter_that_names_a_run_a_recipe_or_a_cluster_completes():
             assert [item.value for item in parameter.shell_complete(context, "")][:1] == [first[parameter.name]], path
 
 
-def test_zsh_is_offered_the_option_with_its_value():
+def test_zsh_suggestions_include_the_option_name():
     profile("east", "{}")
     asked = {"_SLURMRUN_COMPLETE": "zsh_complete", "COMP_WORDS": "slurmrun queue --cluster=e", "COMP_CWORD": "2"}
     assert slurmrun("queue", env=os.environ | asked).stdout.split() == ["plain", "--cluster=east", "_"]
 
 
-def test_only_the_newest_runs_are_kept():
+def test_only_the_newest_runs_are_remembered():
     known = KnownRuns(load_cluster().profile)
     known.replace([f"run-{number}" for number in range(10_000)])
     known.add(["run-9999", "new"])

@@ -1,4 +1,4 @@
-"""The dashboard's guard, form and charts' data, with no browser and no cluster."""
+"""The dashboard's access control, form and chart data, without a browser or a cluster."""
 
 import http.client
 import json
@@ -49,12 +49,12 @@ class Server:
 
 
 @pytest.mark.parametrize("path", ["/", "/?token=", "/?token=%C3%A9", "/app.js", "/plotly.min.js", "/api/clusters"])
-def test_no_token_gets_nothing(server, path):
+def test_a_request_without_the_token_is_refused(server, path):
     assert server.ask(path).status == server.ask(path, {"Authorization": "Bearer wrong"}).status == 401
     assert server.ask(path, server.bearer).status == 200
 
 
-def test_the_cookie_which_other_ports_see_opens_no_data(server):
+def test_the_cookie_gives_access_to_static_files_but_not_to_data(server):
     first = server.ask(f"/?token={server.token}")
     cookie = {"Cookie": first.getheader("set-cookie").split(";")[0]}
     assert server.token not in cookie["Cookie"] and "script-src 'self';" in first.getheader("content-security-policy")
@@ -72,21 +72,21 @@ def test_the_cookie_which_other_ports_see_opens_no_data(server):
         ({"Origin": "null"}, 403),
     ],
 )
-def test_host_and_origin(server, headers, status):
+def test_a_foreign_host_or_origin_is_refused(server, headers, status):
     assert server.ask("/api/clusters", server.bearer | headers).status == status
 
 
-def test_a_request_names_only_profiles_and_built_in_recipes(server):
+def test_a_request_can_name_only_profiles_and_built_in_recipes(server):
     assert json.loads(server.ask("/api/clusters", server.bearer).text) == ["mine"]
     assert "no cluster is named" in server.ask(f"/api/runs?cluster={server.profile}", server.bearer).text
-    for body, said in [
+    for body, message in [
         (json.dumps({"kind": str(server.profile)}), "neither a built-in"),
         ('{"kind": "shell", "recipe": "x"}', "unknown field"),
         ('{"kind": "shell"}', "needs a command"),
         ("{", "bad request"),
     ]:
         response = server.ask("/api/launch?cluster=mine", server.bearer, body)
-        assert response.status == 400 and said in response.text
+        assert response.status == 400 and message in response.text
     assert server.ask("/api/cancel?cluster=mine&run=last", server.bearer).status in (404, 405)
 
 
@@ -105,7 +105,7 @@ def test_the_form_offers_launchers_as_job_types_but_not_trainers():
         Form("verl", command="train.py").job()
 
 
-def test_the_forms_fields_stay_text_and_upload_nothing_unasked():
+def test_form_fields_are_not_parsed_as_yaml_and_no_code_is_uploaded_by_default():
     form = Form("shell", command="'a b' # 名\n'c'", env="A='x'\nB=[1]=2\nC=!unset", mounts="/a:/b:ro", nodes=" 3")
     recipe = resolve_recipe(form.job())
     assert (recipe["command"], recipe["mounts"], recipe["resources"]["nodes"]) == (form.command, ["/a:/b:ro"], 3)
@@ -114,7 +114,7 @@ def test_the_forms_fields_stay_text_and_upload_nothing_unasked():
         Form("shell", command="true", env="A").job()
 
 
-def test_many_readers_share_one_question():
+def test_concurrent_readers_share_one_query():
     polls, asked, answer = Polls(), [], threading.Event()
 
     def read(_=None):
@@ -128,13 +128,13 @@ def test_many_readers_share_one_question():
     assert (reading.data, reading.stale, asked) == (True, False, [1])
 
 
-def test_a_long_curve_keeps_its_spike_its_gap_and_its_end():
+def test_downsampling_keeps_spikes_gaps_and_the_last_point():
     points = [(step, {777: 99.0, 50_001: None}.get(step, 1.0)) for step in range(100_000)]
     kept = series.downsample(points)
     assert len(kept) < 1600 and {(777, 99.0), (50_001, None), points[-1]} <= set(kept)
 
 
-def test_a_node_is_the_mean_of_its_devices_and_a_gap_stays_one():
+def test_a_nodes_line_is_the_mean_of_its_devices_and_keeps_gaps():
     devices = [
         Device("n1", index, [DeviceSample(5, 1), DeviceSample(10, busy), DeviceSample(20), DeviceSample(30, busy)])
         for index, busy in enumerate((100, 50))

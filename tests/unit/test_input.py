@@ -80,13 +80,13 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_another_form_gives_the_same_script(render, form):
+def test_equivalent_spellings_of_a_recipe_give_the_same_script(render, form):
     recipe, profile = FORMS[form](RECIPE), FORMS[form](PROFILE)
     assert (recipe, profile) != (RECIPE, PROFILE)
     assert render(recipe, profile) == render(RECIPE, PROFILE)
 
 
-def test_a_merge_key_yields_to_own_keys_and_to_earlier_bases(render):
+def test_own_keys_and_earlier_bases_override_a_merge_key(render):
     text = SHELL + "tags: &a {A: a, B: a}\nenv:\n  <<: [*a, {B: b, C: b}]\n  A: own"
     assert dict(re.findall(r"\b([ABC])=(\w+)", render(text))) == {"A": "own", "B": "a", "C": "b"}
 
@@ -117,7 +117,7 @@ SLIPS = [
 
 
 @pytest.mark.parametrize(("text", "message"), SLIPS, ids=[message for _, message in SLIPS])
-def test_a_slip_is_named_with_its_line_in_a_recipe_and_in_a_profile(render, text, message):
+def test_a_typo_in_a_recipe_or_profile_is_reported_with_its_line(render, text, message):
     line = 3 + text.count("\n")
     recipe = (SHELL + text.replace("SETUP", "setup")).encode(errors="surrogateescape")
     profile = ("gres: a\nhost: b\n" + text.replace("SETUP", "host_setup")).encode(errors="surrogateescape")
@@ -126,7 +126,7 @@ def test_a_slip_is_named_with_its_line_in_a_recipe_and_in_a_profile(render, text
             render(*files)
 
 
-def test_such_characters_are_kept_where_they_are_meant(render, tmp_path):
+def test_unusual_characters_are_kept_where_they_are_intended(render, tmp_path):
     texts = {"description": "“a”\u00a0and “b”", "name": "训练，第一次\u3000（试）👩\u200d💻"}
     code = "echo 'a\u00a0“b”' Zoë’s — 好：“是” # –x\ncat <<END\n“c”\nEND"
     own = "".join(f"{key}: {text}\n" for key, text in texts.items())
@@ -136,7 +136,7 @@ def test_such_characters_are_kept_where_they_are_meant(render, tmp_path):
 
 
 @pytest.mark.parametrize("line", [1, 2, 3])
-def test_a_comment_in_json_is_named(render, line):
+def test_a_comment_in_json_is_reported(render, line):
     lines = ["{", '\t"framework": "shell",', '\t"command": "true"', "}"]
     lines.insert(line - 1, "// ours")
     with pytest.raises(InputError, match=rf"job\.yaml:{line}: JSON has no comments"):
@@ -154,7 +154,7 @@ def test_a_comment_in_json_is_named(render, line):
         ("args.prompt={question}", "args.prompt='{question}'"),
     ],
 )
-def test_an_option_as_it_is_typed(render, typed, clean):
+def test_equivalent_spellings_of_an_option_give_the_same_script(render, typed, clean):
     assert render(SHELL, set=[typed]) == render(SHELL, set=[clean]) != render(SHELL)
 
 
@@ -170,7 +170,7 @@ def test_an_option_as_it_is_typed(render, typed, clean):
         ("secrets=[\udcff]", "not allowed"),
     ],
 )
-def test_a_slip_in_an_option_is_named(render, typed, message):
+def test_a_typo_in_an_option_is_reported(render, typed, message):
     with pytest.raises(InputError, match=f"^--set {typed.partition('=')[0]}: .*{message}"):
         render(SHELL, set=[typed])
 
@@ -205,13 +205,13 @@ TOO_MUCH = {
 
 
 @pytest.mark.parametrize("message", TOO_MUCH)
-def test_a_recipe_over_a_limit_is_refused_at_once(tmp_path, message):
+def test_a_recipe_over_a_size_limit_is_refused_quickly(tmp_path, message):
     (tmp_path / "job.yaml").write_text(TOO_MUCH[message])
     done = capped(tmp_path, "render", "--recipe", "job.yaml")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and message in done.stderr
 
 
-def test_the_limits_on_endless_files_extends_and_sweeps(tmp_path):
+def test_endless_files_long_extends_chains_and_huge_sweeps_are_refused(tmp_path):
     (tmp_path / "0.yaml").write_text(SHELL)
     for depth in range(1, 18):
         (tmp_path / f"{depth}.yaml").write_text(f"extends: {depth - 1}.yaml")

@@ -25,7 +25,7 @@ def test_code_in_a_bucket_is_named_by_its_last_part(tmp_path):
         ("pyxis", "code=a,b", "contains a comma"),
     ],
 )
-def test_paths_that_cannot_be_had_are_refused(tmp_path, container, setting, message):
+def test_paths_that_cannot_be_mounted_are_refused(tmp_path, container, setting, message):
     profile = tmp_path / "cluster.yaml"
     profile.write_text(json.dumps({"container": container}))
     done = invoke("render", "--recipe", EXAMPLE, "--cluster", profile, "--set", setting, status=2)

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 from support import needs
-from support.lab import slurmrun as cli
+from support.lab import invoke
 
 import slurmrun
 from slurmrun.home import RECIPES
@@ -19,15 +19,15 @@ def test_init_writes_a_recipe_that_changes_nothing_until_it_is_edited(tmp_path, 
 
 
 def test_init_does_not_overwrite(tmp_path):
-    assert cli("init", cwd=tmp_path).stdout == "recipe.yaml\n"
-    assert "exists" in cli("init", cwd=tmp_path, status=2).stderr
+    assert invoke("init", cwd=tmp_path).stdout == "recipe.yaml\n"
+    assert "exists" in invoke("init", cwd=tmp_path, status=2).stderr
 
 
 def test_the_schemas_take_real_files_and_refuse_a_wrong_key():
     needs.modules("jsonschema")
     import jsonschema
 
-    recipe, profile = (json.loads(cli("schema", kind).stdout) for kind in ("recipe", "profile"))
+    recipe, profile = (json.loads(invoke("schema", kind).stdout) for kind in ("recipe", "profile"))
     for path in RECIPES.glob("*/*.yaml"):
         lines = [line for line in path.read_text().splitlines() if "!unset" not in line]
         jsonschema.validate(yaml.safe_load("\n".join(lines)), recipe)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.lab import slurmrun as cli
+from support.lab import invoke
 
 import slurmrun
 from slurmrun import InputError, Job
@@ -35,13 +35,13 @@ def stages(job):
     return re.search(r"sr_stages=\((.*)\)", slurmrun.render(job))[1].split()
 
 
-def test_a_job_of_ones_own_needs_two_keys_and_asks_for_one_node_without_devices(write):
+def test_a_custom_job_needs_two_keys_and_defaults_to_one_node_without_devices(write):
     asked = directives(Job(write(SHELL, "my-job.yaml")))
     assert (asked["job-name"], asked["nodes"]) == ("my-job", "1")
     assert not {"gres", "exclusive", "time", "mem"} & asked.keys()
 
 
-def test_layers_go_from_the_builtin_through_cluster_and_files_to_options(write):
+def test_options_override_files_which_override_the_profile_and_the_built_in_recipe(write):
     cluster = write(
         "resources: {time: 1h, partition: a, qos: q, account: x}\nenv: {A: cluster, B: cluster}\nmounts: [/c:/c]\n"
         "images: {verl: /site/verl.sqsh}",
@@ -85,12 +85,12 @@ def test_scalars_read_as_in_yaml_1_2_and_env_keeps_its_spelling(write):
 
 
 @pytest.mark.parametrize(("written", "asked"), [("12:00:00", "12:00:00"), ("90", "01:30:00"), ("2d", "2-00:00:00")])
-def test_field_case_4_unquoted_times(write, written, asked):
+def test_an_unquoted_time_is_read_as_a_duration(write, written, asked):
     assert directives(Job(write(SHELL + f"resources:\n  time: {written}")))["time"] == asked
     assert directives(Job(write(SHELL), time=written))["time"] == asked
 
 
-def test_durations_and_sizes():
+def test_durations_and_sizes_are_parsed():
     spelled = ["45s", "90m", "1h30m", "1.5h", "5:30", "1-2", "1-02:03", "1-02:03:04", "UNLIMITED"]
     assert list(map(seconds, spelled)) == [45, 5400, 5400, 5400, 330, 93600, 93780, 93784, 0]
     assert list(map(megabytes, ["512", "512G", "512GB", "1.5T", "2 GiB"])) == [512, 524288, 524288, 1572864, 2048]
@@ -110,13 +110,13 @@ def test_hydra_keys_are_the_same_key_however_they_are_spelled(write):
     assert key not in args and "data.truncation" not in args
 
 
-def test_a_users_args_beat_the_builtins_accelerator_settings(write):
+def test_the_users_args_override_the_built_in_accelerator_settings(write):
     own = write("extends: qwen3-8b\nargs: {data.train_batch_size: 64}")
     for accelerator in ("ascend", "nvidia"):
         assert slurmrun.resolve_recipe(Job(own, accelerator=accelerator))["args"]["data.train_batch_size"] == 64
 
 
-def test_short_names_and_framework():
+def test_a_short_name_and_a_framework_select_a_built_in_recipe():
     assert (
         slurmrun.render(Job("qwen3-8b"))
         == slurmrun.render(Job("qwen3-8b/verl-grpo"))
@@ -135,7 +135,7 @@ def test_code_is_relative_to_the_file_that_sets_it(write, tmp_path, monkeypatch)
     assert recipe == {"name": "train", "framework": "shell", "command": "python train.py 'a b'", "code": str(tmp_path)}
 
 
-def test_a_job_gets_its_devices_share_of_the_node(write):
+def test_cpus_and_memory_are_proportional_to_the_devices_requested(write):
     cluster = write("accelerator: ascend\nnode: {devices: 8, cpus: 192, memory: 1600G}", "lab.yaml")
     asked = directives(Job(write(SHELL), devices=2, set=["resources.device_type=910b"]), cluster)
     assert (asked["gres"], asked["cpus-per-task"], asked["mem"]) == ("npu:910b:2", "48", "400G")
@@ -150,7 +150,7 @@ def test_an_sbatch_option_replaces_the_default_that_it_conflicts_with(write):
     assert not {"mem", "gres", "exclusive"} & asked.keys()
 
 
-def test_stages_take_their_places(write):
+def test_stages_are_ordered_by_before_and_after(write):
     own = write(
         "extends: qwen3-8b\nstages:\n  report: {command: x, after: score}\n  score: {command: x, after: export}\n"
         "  mail: {command: x, after: export}\n  look: {command: x}\n  get: {command: x, before: data}"
@@ -161,7 +161,7 @@ def test_stages_take_their_places(write):
 
 
 @pytest.mark.parametrize("name", ["Zoë’s café", "Zoe\u0308’s cafe\u0301"])
-def test_an_ids_slug_keeps_accented_letters(write, name):
+def test_a_run_id_keeps_accented_letters_without_their_accents(write, name):
     assert "sr_slug=zoe-s-cafe\n" in slurmrun.render(Job(write(SHELL), name=name))
 
 
@@ -212,7 +212,7 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("text", "message"), MISTAKES, ids=[message[-30:] for _, message in MISTAKES])
-def test_a_mistake_in_a_recipe_is_named(write, text, message):
+def test_a_mistake_in_a_recipe_is_reported(write, text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         slurmrun.render(Job(write(text)))
 
@@ -234,28 +234,28 @@ def test_a_mistake_in_a_recipe_is_named(write, text, message):
         ("--recipe qwen3-8b -o /no/such/folder/job.sbatch", "No such file"),
     ],
 )
-def test_a_bad_option_is_a_short_message_and_status_2(arguments, message):
-    done = cli("render", *arguments.split(), status=2)
+def test_a_bad_option_gives_a_one_line_message_and_status_2(arguments, message):
+    done = invoke("render", *arguments.split(), status=2)
     assert message in done.stderr and done.stderr.count("\n") == 1 and not done.stdout
 
 
-def test_a_mistake_in_a_profile_has_its_line(write):
+def test_a_mistake_in_a_profile_is_reported_with_its_line(write):
     with pytest.raises(InputError, match=r"lab\.yaml:2: container: 'docker' is not known; choose from pyxis"):
         slurmrun.render(Job("qwen3-8b"), write("host: a\ncontainer: docker", "lab.yaml"))
 
 
 def test_the_recipes_command_lists_and_shows(write):
-    listed = {each["name"]: each for each in json.loads(cli("recipes", "--json").stdout)}
+    listed = {each["name"]: each for each in json.loads(invoke("recipes", "--json").stdout)}
     assert listed["qwen3-32b/mindspeed-sft"]["stages"][:5] == ["data", "convert", "round-trip", "train", "export"]
     assert (listed["qwen3-30b-a3b/verl-grpo"]["nodes"], listed["qwen3-8b/verl-grpo"]["alias"]) == (2, "qwen3-8b")
-    assert all(name in cli("recipes").stdout for name in ("qwen3-tiny", "qwen2.5-vl-32b"))
-    shown = write(cli("recipes", "qwen3-32b", "--set", "args.a='1e5'").stdout)
+    assert all(name in invoke("recipes").stdout for name in ("qwen3-tiny", "qwen2.5-vl-32b"))
+    shown = write(invoke("recipes", "qwen3-32b", "--set", "args.a='1e5'").stdout)
     assert slurmrun.resolve_recipe(Job(shown)) == json.loads(
-        cli("recipes", "qwen3-32b", "--set=args.a='1e5'", "--json").stdout
+        invoke("recipes", "qwen3-32b", "--set=args.a='1e5'", "--json").stdout
     )
 
 
-def test_render_loads_nothing_heavy():
+def test_render_imports_no_slow_library():
     code = "import sys, slurmrun.cli as c; c.main(['render', '-rqwen3-8b'], standalone_mode=0); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

@@ -21,7 +21,7 @@ def render(tmp_path, storage, *settings, status=0):
         ({"endpoint": "https://obs.example.org", "path_style": True}, "provider=Other path_style=true"),
     ],
 )
-def test_obs_addressing(tmp_path, store, expected):
+def test_the_obs_endpoint_decides_the_provider_and_addressing_style(tmp_path, store, expected):
     script = render(tmp_path, {"obs": store}, "upload=obs://b/p", "model=hf://a/b").stdout
     assert all(f" sr_obs_{setting}\n" in script for setting in expected.split())
 
@@ -36,5 +36,5 @@ def test_obs_addressing(tmp_path, store, expected):
         ({}, ["upload=s3://b", "env.SLURMRUN_UPLOAD_EVERY=5m"], "whole number of seconds"),
     ],
 )
-def test_bad_settings(tmp_path, storage, settings, message):
+def test_bad_storage_settings_are_refused(tmp_path, storage, settings, message):
     assert message in render(tmp_path, storage, *settings, status=2).stderr

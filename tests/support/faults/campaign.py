@@ -1,6 +1,6 @@
 """Many trials on one sandbox, with root daemons and an ordinary submitter.
 
-Trials run side by side in lanes, each with its own nodes and disk. Only the controller's restarts reach them all.
+Trials run side by side in lanes, each with its own nodes and disk. Only a controller restart affects them all.
 """
 
 import contextlib
@@ -47,7 +47,7 @@ class Lane:
             subprocess.run(["umount", "--lazy", self.disk])
 
     def slurm(self, name, *arguments):
-        """As the administrator. A refusal, as for a job that has just ended, changes nothing and is passed over."""
+        """As the administrator. A refusal, for example for a job that has just ended, is ignored."""
         while True:
             done = subprocess.run([self.box.bin / name, *map(str, arguments)], capture_output=True, text=True, cwd="/")
             if not any(words in done.stderr for words in ("Unable to contact", "Zero Bytes", "timed out", "onnection")):

@@ -1,4 +1,4 @@
-"""The faults. Each takes the trial and its own source of chance, and returns once its fault is over."""
+"""The faults. Each takes the trial and its own random generator, and returns once its fault is over."""
 
 import contextlib
 import os
@@ -26,39 +26,39 @@ def running_job(trial):
     return next(iter(trial.jobs(f"--partition={trial.lane.name}", "--states=RUNNING")), None)
 
 
-def cancel(trial, chance):
+def cancel(trial, rng):
     trial.note("cancel")
     with contextlib.suppress(SlurmrunError):
         trial.second_client.cancel("trial")
         trial.note("cancelled")
 
 
-def scancel(trial, chance):
+def scancel(trial, rng):
     if job := running_job(trial):
         trial.note("cancel", f"with scancel {job}")
         trial.lane.slurm("scancel", job)
 
 
-def cancel_and_resume(trial, chance):
-    cancel(trial, chance)
+def cancel_and_resume(trial, rng):
+    cancel(trial, rng)
     trial.resume()
 
 
-def requeue(trial, chance):
+def requeue(trial, rng):
     if job := running_job(trial):
         trial.note("requeue", job)
         trial.lane.slurm("scontrol", "requeue", job)
 
 
-def preempt(trial, chance):
+def preempt(trial, rng):
     trial.note("preempt")
     nodes = ",".join(trial.lane.nodes)
     trial.lane.slurm("sbatch", "-p", "urgent", "--exclusive", "-w", nodes, "-o", os.devnull, "-t", 1, "--wrap=sleep 1")
 
 
-def kill_rank(trial, chance):
+def kill_rank(trial, rng):
     mark = f"JOURNAL={trial.journal_file}\0".encode()
-    for pid in sorted(trial.lane.box.job_processes(), key=lambda _: chance.random()):
+    for pid in sorted(trial.lane.box.job_processes(), key=lambda _: rng.random()):
         with contextlib.suppress(OSError):
             folder = Path("/proc", str(pid))
             if b"job.sh\0" in (folder / "cmdline").read_bytes() and mark in (folder / "environ").read_bytes():
@@ -67,42 +67,42 @@ def kill_rank(trial, chance):
                 return
 
 
-def kill_node(trial, chance):
-    node, lane = chance.choice(trial.lane.nodes[: trial.nodes]), trial.lane
+def kill_node(trial, rng):
+    node, lane = rng.choice(trial.lane.nodes[: trial.nodes]), trial.lane
     with lane.node_lock:
         trial.note("kill-node", node)
         lane.box.kill_node(node)
-        time.sleep(chance.uniform(0, 3))  # in place of SlurmdTimeout
+        time.sleep(rng.uniform(0, 3))  # in place of SlurmdTimeout
         lane.slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=fault")
-        time.sleep(chance.uniform(0, 3))
+        time.sleep(rng.uniform(0, 3))
         lane.box.start_daemon(node)
         lane.slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
         trial.note("node-back", node)
 
 
-def restart_controller(trial, chance):
+def restart_controller(trial, rng):
     with trial.lane.controller_lock:
         trial.note("restart-controller")
         trial.lane.box.stop_daemon("slurmctld")
-        time.sleep(chance.uniform(0, 1))
+        time.sleep(rng.uniform(0, 1))
         trial.lane.box.start_daemon("slurmctld")
 
 
-def spoil_commands(trial, chance):
-    mode, file = chance.choice(["late", "down", "complaint", "no-reply"]), trial.lab.shared / "mode"
+def spoil_commands(trial, rng):
+    mode, file = rng.choice(["late", "down", "complaint", "no-reply"]), trial.lab.shared / "mode"
     trial.note("spoil-commands", mode)
     file.write_text(f"{mode}\n")
-    time.sleep(chance.uniform(2, 6))
+    time.sleep(rng.uniform(2, 6))
     file.unlink(missing_ok=True)
     trial.note("commands-back")
 
 
-def fill_disk(trial, chance):
-    filler = trial.lane.disk / f"filler-{chance.random()}"
+def fill_disk(trial, rng):
+    filler = trial.lane.disk / f"filler-{rng.random()}"
     trial.note("fill-disk")
     with contextlib.suppress(OSError):
         filler.write_bytes(bytes(trial.lane.disk_size))
-    time.sleep(chance.uniform(1, 5))
+    time.sleep(rng.uniform(1, 5))
     filler.unlink(missing_ok=True)
     trial.note("disk-back")
 

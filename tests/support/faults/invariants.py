@@ -12,7 +12,7 @@ def read(path):
     return path.read_text() if path.exists() else None
 
 
-def whole_model(trial):
+def expected_model(trial):
     return "data\n" + subprocess.check_output("cksum", input=f"{SECRET}\n", text=True) * trial.nodes
 
 
@@ -20,7 +20,7 @@ def state_is_true(trial, run):
     faults = {kind for _, kind, _ in trial.timeline}
     assert not [words for *_, words in trial.journal() if words[0] == "damaged"], "it resumed from a bad checkpoint"
     if run.state == "succeeded":
-        assert read(trial.dir / "output/model") == whole_model(trial), "it succeeded with its work undone"
+        assert read(trial.dir / "output/model") == expected_model(trial), "it succeeded without finishing its work"
     elif run.state == "cancelled":
         assert "cancel" in faults, "nobody cancelled it"
     else:
@@ -99,7 +99,9 @@ def followers_are_right(trial, run):
     if trial.follower:
         follower = trial.status("follower")
         if follower.started and not trial.times("fill-disk"):
-            assert whole_model(trial) == read(Path(follower.dir, "logs/attempt-0/train.0.log")), "a follower ran early"
+            assert expected_model(trial) == read(Path(follower.dir, "logs/attempt-0/train.0.log")), (
+                "a follower ran early"
+            )
         if run.state == "succeeded" and was_undisturbed and not trial.times("cancel"):
             assert follower.state == "succeeded" or run.slurm_state != "COMPLETED", f"a follower is {follower.state}"
 

@@ -19,11 +19,11 @@ SECRET = "a secret that must not stay"
 
 class Trial:
     def __init__(self, lane, seed):
-        self.lane, self.seed, self.chance = lane, seed, random.Random(seed)
-        self.nodes, self.requeue = 1 + seed % 2, self.chance.choice(["auto", "resubmit"])
+        self.lane, self.seed, self.rng = lane, seed, random.Random(seed)
+        self.nodes, self.requeue = 1 + seed % 2, self.rng.choice(["auto", "resubmit"])
         self.follows_logs = seed % 3 == 0  # It costs as much processor time as the run itself.
         self.began, self.timeline, self.lock = time.time(), [], threading.Lock()
-        self.is_calm, self.follower, self.followed = threading.Event(), None, []
+        self.faults_over, self.follower, self.followed = threading.Event(), None, []
 
     def note(self, kind, detail=""):
         with self.lock:
@@ -66,7 +66,7 @@ class Trial:
                 try:
                     yield self
                 finally:
-                    self.is_calm.set()
+                    self.faults_over.set()
                     if jobs := self.jobs():
                         self.lane.slurm("scancel", *jobs)
         shutil.rmtree(workdir, ignore_errors=True)
@@ -79,8 +79,8 @@ class Trial:
     def jobs(self, *options):
         return self.lane.slurm("squeue", "--noheader", f"--name=seed-{self.seed}", "--format=%i", *options).split()
 
-    def twice(self, action):
-        """From both clients at once. Returns the results of those that were not refused."""
+    def from_both_clients(self, action):
+        """Run the action from both clients at the same time. Returns the results of those that were not refused."""
 
         def attempt(client):
             try:
@@ -93,7 +93,7 @@ class Trial:
             return [each for results in pool.map(attempt, (self.client, self.second_client)) for each in results]
 
     def launch(self):
-        until(lambda: self.twice(lambda client: client.launch(self.job, id=RUN)), 120)
+        until(lambda: self.from_both_clients(lambda client: client.launch(self.job, id=RUN)), 120)
         self.note("launched")
         # It reads the model as soon as it starts, which is once the run has succeeded.
         command = f"cat {self.dir}/output/model"
@@ -103,11 +103,11 @@ class Trial:
 
     def resume(self):
         self.note("resume")
-        self.twice(lambda client: client.resume(RUN))
+        self.from_both_clients(lambda client: client.resume(RUN))
         self.note("resumed")
 
     def poll(self):
-        while not self.is_calm.wait(1.5):
+        while not self.faults_over.wait(1.5):
             with contextlib.suppress(SlurmrunError):
                 asked, run = time.time(), self.second_client.status(RUN)[0]
                 self.note("seen", (run.state, asked, run.reason or ""))
@@ -121,8 +121,8 @@ class Trial:
 
     def play(self):
         """Returns the run once the faults are over and it has ended."""
-        names = self.chance.choices(list(FAULTS), k=self.chance.randint(1, 3))
-        moments = [round(self.chance.uniform(0, 9 + 4 * index), 1) for index in range(len(names))]
+        names = self.rng.choices(list(FAULTS), k=self.rng.randint(1, 3))
+        moments = [round(self.rng.uniform(0, 9 + 4 * index), 1) for index in range(len(names))]
         self.note("plan", f"{self.nodes} nodes, requeue: {self.requeue}, {list(zip(moments, names, strict=True))}")
         with ThreadPoolExecutor(8) as pool:
             try:
@@ -138,7 +138,7 @@ class Trial:
                 self.lane.slurm("scancel", f"--name=seed-{self.seed}")
                 raise
             finally:
-                self.is_calm.set()
+                self.faults_over.set()
             for each in watchers:
                 each.result()
         return run
