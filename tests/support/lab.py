@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import shutil
 import struct
 import subprocess
@@ -81,6 +82,19 @@ def fill(folder, files=160, size=50_000):
         (folder / f"d{number % 8}/f{number}").write_bytes(noise.randbytes(size))
 
 
+def script_errors(*folders):
+    """Lines in the logs under these folders where the batch script used a variable or function that does not exist."""
+    pattern = (
+        r"(job\.sbatch|slurm_script|runtime\.sh): line [0-9]+: "
+        r"([^ ]+: unbound variable|[a-z_]+::[^ ]+: command not found)"
+    )
+    argv = ["grep", "--recursive", "--text", "--only-matching", "--include=*.log", "-E", pattern, *folders]
+    found = subprocess.run(argv, capture_output=True, text=True, errors="replace", env=os.environ | {"LC_ALL": "C"})
+    # A stage's log also has the errors of the test's own `setup` and `command`, whose variables are in upper case.
+    users_own = re.compile(r"\.[0-9]+\.log:.*: (?!SLURM)[A-Z][A-Z0-9_]*: unbound variable$")
+    return sorted({line for line in found.stdout.splitlines() if not users_own.search(line)})
+
+
 class Lab:
     """`folder` is the client's working directory. `shared` is on the cluster, and any account may write there."""
 
@@ -101,11 +115,13 @@ class Lab:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error_type, *_):
         if self.owns_queue and (jobs := self.queue()):
             self.slurm("scancel", *jobs)
             until(lambda: not self.queue())
+        errors = script_errors(self.shared, Path(self.profile.get("workdir", self.shared), "runs"))
         shutil.rmtree(self.shared, ignore_errors=True)
+        assert error_type or not errors, "\n".join(errors)
 
     @property
     def workdir(self):
