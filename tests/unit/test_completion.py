@@ -23,6 +23,7 @@ def profile(name, text, runs=()):
         KnownRuns(load_cluster(name).profile).add(runs)
 
 
+@pytest.mark.slow  # Each Tab starts a new process.
 def test_recipes_complete_to_built_in_names_and_files(tmp_path):
     (tmp_path / "my recipes").mkdir()
     for name in ("qwen3-t.yaml", "qwen3-t.txt", "my recipes/big.yaml"):
@@ -41,6 +42,7 @@ def test_recipes_complete_to_built_in_names_and_files(tmp_path):
     assert tab(tmp_path, *wanted) == list(wanted.values())
 
 
+@pytest.mark.slow  # Each Tab starts a new process.
 def test_runs_complete_for_the_selected_cluster_without_logging_in(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as login:
         host = f"host: ssh://127.0.0.1:{login.getsockname()[1]}\n"
