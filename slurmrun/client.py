@@ -1,20 +1,19 @@
-"""The operations on a cluster, as the command line has them.
+"""The operations on a cluster. The command line offers the same ones.
 
-Each imports what it needs when it is called, by which time the link to the cluster may already be opening.
+Each method imports its modules when it is called, so that the connection can open during the imports.
 """
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slurmrun.config.cluster import load_cluster
 from slurmrun.config.job import Job
-from slurmrun.errors import InputError, WaitTimeoutError
+from slurmrun.errors import InputError
 from slurmrun.known_runs import KnownRuns
-from slurmrun.runs.site import Site, log
+from slurmrun.runs.site import Site
 from slurmrun.runs.state.run import Run, RunFilter, RunName, reference
 
 if TYPE_CHECKING:
@@ -26,14 +25,12 @@ if TYPE_CHECKING:
     from slurmrun.slurm.nodes import Node
     from slurmrun.slurm.queue import QueueEntry
 
-_CANCEL_PATIENCE = 15
-
 
 class Client:
-    """A cluster, by its profile's name or path. It logs in on first use, and stays so until `close`.
+    """A cluster, given by its profile's name or path. It logs in on first use, and stays logged in until `close`.
 
     A run is named by a `Run`, its id, a unique prefix, `"last"` or a Slurm job id. Warnings go to the logger
-    `slurmrun`. A `progress` function is called with the bytes done and the bytes in all.
+    `slurmrun`. A `progress` function is called with the bytes done and the total bytes.
     """
 
     def __init__(self, cluster: str | os.PathLike[str] | None = None) -> None:
@@ -83,7 +80,7 @@ class Client:
         return runs
 
     def check(self, job: Job) -> "list[Finding]":
-        """Every finding of the preflight, those that need the cluster too; errors first."""
+        """Return all findings of the preflight checks, including those that need the cluster. Errors come first."""
         from slurmrun.checks.finding import gravest_first
         from slurmrun.config.resolve import resolve
         from slurmrun.plan import make_plan
@@ -100,14 +97,15 @@ class Client:
         name: str | None = None,
         states: Collection[str] = (),
     ) -> list[Run]:
-        """The runs named, in that order; else the active and the 20 most recent, or `all`, the oldest first.
+        """Return the runs named, in that order.
 
-        `tags` (None takes any value), `name` (a shell pattern) and `states` select among all runs, or those named.
+        Without names, return the active runs and the 20 most recent ones, or every run with `all`, oldest first.
+        `tags` (None matches any value), `name` (a shell pattern) and `states` filter all runs, or those named.
         """
         from slurmrun.runs.state import tracking
 
         wanted = RunFilter(tags or {}, name, states)
-        every = not runs and (all or wanted.reaches_ended_runs)
+        every = not runs and (all or wanted.can_match_ended_runs)
         found = tracking.runs_of(self._site, tracking.ask(self._site, _references(runs), every=every))
         if not runs:
             found.sort(key=lambda run: (run.submitted or "", int(run.job_id or 0)))
@@ -122,12 +120,12 @@ class Client:
         command: Sequence[str] = (),
         forward: Sequence[str] = (),
     ) -> int:
-        """Join this process's terminal to a run, or to a fresh allocation for a `Job`, and return the exit status."""
+        """Attach this process's terminal to a run, or to a fresh allocation for a `Job`, and return the exit status."""
         from slurmrun.runs.shell.terminal import open_fresh_shell, open_shell
 
         place = None if node is None else str(node)
         if isinstance(target, Job):
-            launch = partial(self.launch, check=False)  # The checks are about training, and there is none.
+            launch = partial(self.launch, check=False)  # The checks are about training, and a shell does not train.
             return open_fresh_shell(self._site, target, launch, node=place, command=command, forward=forward)
         return open_shell(self._site, reference(target), node=place, command=command, forward=forward)
 
@@ -136,9 +134,9 @@ class Client:
         from slurmrun.runs.state import tracking
 
         names = _references(runs, required=True)
-        # A run that the caller holds shows that the cluster has answered before.
+        # If the caller has a Run, the cluster has answered before, so a failure now is probably temporary.
         if any(isinstance(run, Run) for run in runs) and timeout is None:
-            report = tracking.persistently(lambda: tracking.ask(self._site, names), None)
+            report = tracking.with_retries(lambda: tracking.ask(self._site, names), None)
         else:
             report = tracking.ask(self._site, names)
         return tracking.wait(self._site, report, timeout)
@@ -154,34 +152,36 @@ class Client:
         stage: str | None = None,
         grep: str | None = None,
     ) -> "Iterator[LogLine]":
-        """The latest attempt's output, by stage and then by node. `tail` counts lines for each node.
+        """Yield the latest attempt's output, by stage and then by node. `tail` counts lines per node.
 
         With `grep`, a POSIX ERE, only the lines that match leave the cluster, and `tail` counts those.
-        `follow` goes on through later attempts. Given a live `Run`, it misses none since that `Run` was returned.
+        `follow` continues through later attempts. Given a live `Run`, it starts at the attempt that `Run` was in.
         """
         from slurmrun.runs.logs.output import Selection, read_logs
         from slurmrun.runs.state import tracking
 
         if isinstance(run, Run) and follow:
-            found = tracking.persistently(lambda: tracking.one(self._site, run.id), None)
+            found = tracking.with_retries(lambda: tracking.one(self._site, run.id), None)
         else:
             found = tracking.one(self._site, reference(run))
         selection = Selection(attempt, None if node is None else str(node), stage, tail, grep)
         return read_logs(self._site, *found, selection, follow, seen=run if isinstance(run, Run) else None)
 
     def slurm_logs(self, run: RunName, *, grep: str | None = None, tail: int | None = None) -> Iterator[str]:
-        """The daemons' lines about the run's jobs, as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""
+        """Yield the Slurm daemons' lines about the run as `[SOURCE] LINE`, and `note: TEXT` for an unreadable log."""
         from slurmrun.runs.logs.slurm_logs import read_slurm_logs
         from slurmrun.runs.state import tracking
 
         return read_slurm_logs(self._site, *tracking.one(self._site, reference(run)), grep, tail)
 
     def script(self, run: RunName) -> str:
-        """The run's job.sbatch."""
-        return self._site.call("job_script", [reference(run)]).decode(errors="replace")
+        """Return the run's job.sbatch."""
+        from slurmrun.runs.manage import job_script
+
+        return job_script(self._site, reference(run))
 
     def metrics(self, *runs: RunName) -> "list[Metrics]":
-        """Each run's steps, as one series across its restarts, and its devices' samples."""
+        """Return each run's steps, as one series across its restarts, and its devices' samples."""
         from slurmrun.runs.logs.metrics import collect
 
         return collect(self._site, _references(runs, required=True))
@@ -195,7 +195,7 @@ class Client:
         states: Collection[str] = (),
         name: str | None = None,
     ) -> "list[QueueEntry]":
-        """Everyone's jobs; with `finished`, also those that have ended and that Slurm still knows.
+        """Return the jobs of all users. `finished` adds the ended jobs that Slurm still remembers.
 
         `states` are Slurm's, such as `pending` or `PD`, and `name` is a shell pattern.
         """
@@ -204,32 +204,28 @@ class Client:
         return list_queue(self._site, finished, user, partition, states, name)
 
     def nodes(self, *names: str, health: bool = False) -> "list[Node]":
-        """All nodes, or those named. `health` probes each, with a short job or inside a running job of the user's."""
+        """Return all nodes, or those named. `health` checks each in a short job, or in one of your running jobs."""
         from slurmrun.slurm.nodes import list_nodes
 
         return list_nodes(self._site, names, health)
 
     def storage(self) -> "list[Place]":
-        """The profile's workdir and paths, with their free space."""
+        """Return the profile's workdir and paths, with their free space."""
         from slurmrun.runs.places import list_places
 
         return list_places(self._site)
 
     def why(self, run: RunName) -> "Diagnosis":
-        """The first real cause of a run's failure, or of its latest restart; or why it has not started."""
+        """Return the root cause of a run's failure or latest restart, or the reason why it has not started."""
         from slurmrun.runs.state.diagnosis import diagnose
 
         return diagnose(self._site, reference(run))
 
     def cancel(self, *runs: RunName) -> list[Run]:
         """Cancel those that are live, and give Slurm a few seconds to end them."""
-        from slurmrun.runs.state import tracking
-        from slurmrun.runs.state.directory import parse_report
+        from slurmrun.runs.manage import cancel
 
-        report = parse_report(self._site.call("cancel", _references(runs, required=True)))
-        with suppress(WaitTimeoutError):
-            return tracking.wait(self._site, report, _CANCEL_PATIENCE)
-        return self.status(*(directory.id for directory in report.directories))
+        return cancel(self._site, _references(runs, required=True))
 
     def resume(
         self,
@@ -240,7 +236,7 @@ class Client:
         only: Sequence[str] = (),
         skip: Sequence[str] = (),
     ) -> Run:
-        """Let an ended run go on, with the same id, code and output."""
+        """Continue an ended run, with the same id, code and output."""
         from slurmrun.runs.launch.start import resume
 
         return resume(self._site, reference(run), Job(set=set, time=time, only=only, skip=skip))
@@ -260,21 +256,12 @@ class Client:
         return fetch(self._site, found, Path(destination or found.id), checkpoints, progress)
 
     def remove(self, *runs: RunName, delete_output: bool | Callable[[Run], bool] = False) -> list[Run]:
-        """Delete ended runs. One that has output needs `delete_output` to be, or to answer, true."""
+        """Delete ended runs. A run with output is deleted only if `delete_output` is True, or returns True for it."""
+        from slurmrun.runs.manage import remove
+
         found = self.status(*_references(runs, required=True))
-        for run in found:
-            if run.is_live:
-                raise InputError(f"{run.id} is {run.state}; cancel it first")
-        ids = [run.id for run in found]
-        with_output = [] if delete_output is True else self._site.call("with_output", ids).decode().split()
-        for run in found:
-            if run.id in with_output and not (callable(delete_output) and delete_output(run)):
-                raise InputError(f"nothing was removed: {run.id} has output. Fetch it, or confirm with --yes")
-        self._site.call("remove", ids)
-        self._known.drop(ids)
-        for run in found:
-            if not run.output.startswith(f"{run.dir}/"):
-                log.warning(f"{run.output} is outside the run directory, and is kept")
+        remove(self._site, found, delete_output)
+        self._known.drop([run.id for run in found])
         return found
 
 

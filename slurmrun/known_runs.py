@@ -1,4 +1,4 @@
-"""The ids of the runs last seen on a cluster, for shell completion. Losing them, or an update of them, does no harm."""
+"""Caches the ids of the runs last seen on a cluster, for shell completion. A lost file or update does no harm."""
 
 import re
 import zlib
@@ -14,12 +14,12 @@ _KEPT = 200
 
 class KnownRuns:
     def __init__(self, profile: Profile) -> None:
-        # By place, so that a profile's name and its path give the same runs.
+        # The key is the host and workdir, so that a profile's name and its path give the same runs.
         place = ascii((profile.host, profile.ssh_config, profile.workdir))
         self._path = home.cache_dir() / "runs" / f"{zlib.crc32(place.encode()):08x}"
 
     def ids(self) -> list[str]:
-        """The oldest first."""
+        """Return the ids, oldest first."""
         with suppress(OSError):
             if self._path.is_file():
                 return re.findall(r"(?m)^[A-Za-z0-9][A-Za-z0-9._-]*$", self._path.read_text("ascii", "replace"))

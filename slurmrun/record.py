@@ -1,4 +1,4 @@
-"""run.json: what a run directory says about the job that it holds."""
+"""Reads and writes run.json, which describes the job in a run directory."""
 
 import json
 from typing import Any
@@ -25,8 +25,8 @@ class Record(msgspec.Struct, frozen=True):
     format: int
     id: str
     plan: StoredPlan
-    commit: str | None = None  # of the code's git repository
-    dirty: bool | None = None  # whether the snapshot differs from that commit
+    commit: str | None = None  # The commit of the code's git repository.
+    dirty: bool | None = None  # Whether the snapshot differs from that commit.
 
     def text(self) -> str:
         return msgspec.json.format(to_json(self)) + "\n"
@@ -35,6 +35,6 @@ class Record(msgspec.Struct, frozen=True):
 def read_record(text: str) -> Record:
     data = json.loads(text)
     record = msgspec.convert(data, Record)
-    spelled = json.loads(text, parse_float=Number, parse_int=Number)["plan"]["recipe"]
-    record.plan.recipe.update({key: spelled[key] for key in ("args", "sbatch", "stages") if key in spelled})
+    as_written = json.loads(text, parse_float=Number, parse_int=Number)["plan"]["recipe"]
+    record.plan.recipe.update({key: as_written[key] for key in ("args", "sbatch", "stages") if key in as_written})
     return record

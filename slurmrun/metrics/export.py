@@ -1,4 +1,4 @@
-"""Metrics for other programs: a spreadsheet, Prometheus, a picture."""
+"""Exports metrics as CSV, in Prometheus' text format, or as a plot."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ _HOST_GAUGES = ("cpu_percent", "memory_used_mb", "memory_total_mb")
 
 
 def metrics_csv(runs: Sequence[Metrics]) -> str:
-    """A row for each run and step, and a column for each metric."""
+    """Return CSV with one row per run and step, and one column per metric."""
     names = list(dict.fromkeys(name for run in runs for step in run.steps for name in step.values))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -26,7 +26,7 @@ def metrics_csv(runs: Sequence[Metrics]) -> str:
 
 
 def metrics_prometheus(runs: Sequence[Metrics]) -> str:
-    """The latest values, as gauges in Prometheus' text format."""
+    """Return the latest values, as gauges in Prometheus' text format."""
     gauges: dict[str, list[str]] = {}
 
     def add(gauge: str, value: float | None, **labels: str | int) -> None:
@@ -54,7 +54,7 @@ def metrics_prometheus(runs: Sequence[Metrics]) -> str:
 
 
 def plot_metrics(runs: Sequence[Metrics], path: str | os.PathLike[str], names: Sequence[str] = ()) -> None:
-    """Draw these metrics, or the headline ones, with a line for each run. The file's ending chooses its format."""
+    """Plot these metrics, or the headline ones, with one line per run. The file's extension selects the format."""
     try:
         from matplotlib.figure import Figure
     except ImportError:

@@ -9,11 +9,11 @@ import msgspec
 
 class Step(msgspec.Struct, frozen=True):
     step: int
-    values: dict[str, float | None]  # by the trainer's own names; None where it printed nan or inf
+    values: dict[str, float | None]  # By the trainer's own names. None means that it printed nan or inf.
 
 
 class DeviceSample(msgspec.Struct, frozen=True):
-    """A value that the tool did not give is None, and a sample with none marks a gap."""
+    """A value that the vendor's tool did not report is None. A sample without any values marks a gap."""
 
     t: int
     utilisation: float | None = None
@@ -54,7 +54,7 @@ class Metrics(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
 
     def names(self, patterns: Sequence[str]) -> list[str]:
-        """The metrics that match any of these shell patterns."""
+        """Return the metrics that match any of these shell patterns."""
         known = dict.fromkeys(name for each in self.steps for name in each.values)
         return [name for name in known if any(name == each or fnmatchcase(name, each) for each in patterns)]
 

@@ -1,4 +1,4 @@
-"""How far a run is, from the last step lines of its logs."""
+"""Estimates a run's progress from the last step lines of its logs."""
 
 from typing import Any, NamedTuple
 
@@ -11,21 +11,22 @@ class Progress(NamedTuple):
     time_left_s: int | None = None
 
 
-def progress(lines: list[str], events: list[dict[str, Any]], trained_s: int | None) -> Progress:
-    """`trained_s` is the time since the attempt's first step began, or None unless the run is training."""
+def progress(lines: list[str], planned_steps: str | None, stage: dict[str, Any], trained_s: int | None) -> Progress:
+    """`planned_steps` is the total that the job recorded, and `stage` is its latest stage event, which may be empty.
+
+    `trained_s` is the time since the attempt's first step began, or None if the run is not training.
+    """
     series = Series()
     for line in lines:
         series.read(line)
-    plans = [int(event["total_steps"]) for event in events if event["event"] == "plan"]
-    series.total = plans[-1] if plans else series.total
+    series.total = int(planned_steps) if planned_steps else series.total
     step = max([*series.steps, *([] if series.bar_step is None else [series.bar_step])], default=None)
     if step is None or not series.total or trained_s is None:
         return Progress(step, series.total)
     seconds = step_seconds(series.steps.values())
-    began = next((event for event in reversed(events) if event["event"] == "stage"), None)
     if seconds is None and series.bar_left is not None:
         return Progress(step, series.total, series.bar_left)
-    if seconds is None and began and step > (first := _checkpoint(began)):
+    if seconds is None and stage and step > (first := _checkpoint(stage)):
         seconds = max(0, trained_s) / (step - first)
     left = None if seconds is None else round(min(max(0, series.total - step) * seconds, 1e9))
     return Progress(step, series.total, left)

@@ -1,4 +1,4 @@
-"""The lines that templates/runtime/samples.sh writes, and what they show."""
+"""Parses the device and host samples that a job writes, and finds idle devices and slow nodes in them."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ _RECENT_SAMPLES = 30
 
 
 class Sample(NamedTuple):
-    """`T SINCE CPU,USED,TOTAL INDEX,UTILISATION,...;... .`, where SINCE is when its unbroken row of samples began."""
+    """`T SINCE CPU,USED,TOTAL INDEX,UTILISATION,...;... .`, where SINCE is when sampling last started on the node."""
 
     t: int
     since: int
@@ -21,7 +21,7 @@ class Sample(NamedTuple):
 
 def parse_sample(line: str) -> Sample | None:
     words = line.split(" ")
-    # A longer time is a torn line's first digits and a whole line, and would hide every sample after it.
+    # A longer time is an incomplete line joined to the next one. Accepting it would hide all later samples.
     if len(words) != 5 or words[4] != "." or not all(word.isdecimal() and len(word) <= 10 for word in words[:2]):
         return None
     t = int(words[0])
@@ -40,7 +40,7 @@ def _number(text: str) -> float | None:
 
 
 def thin(lines: list[str]) -> list[str]:
-    """As the job thins its file, so that the client's copy is bounded too."""
+    """Drop old samples by the same rule as the job does, so that the client's copy also stays small."""
     times = [int(line.partition(" ")[0]) for line in lines]
     kept, last = [], -math.inf
     for t, line in zip(times, lines, strict=True):
@@ -66,7 +66,7 @@ def arrange(by_node: dict[str, list[str]]) -> tuple[list[Device], list[Host]]:
 
 
 def observations(devices: list[Device], since: int, until: int) -> list[str]:
-    """Idle devices and a straggling node, in the last samples of the time spent training."""
+    """Describe idle devices and slow nodes, from the last samples that were taken during training."""
     loads: dict[str, dict[int, float]] = {}
     notes = []
     for device in devices:
@@ -83,7 +83,7 @@ def observations(devices: list[Device], since: int, until: int) -> list[str]:
             )
         if working := [load for load in own.values() if load >= _IDLE_PERCENT]:
             busy[node] = statistics.fmean(working)
-    # The others wait for a slow node inside their collectives, and count as busy meanwhile.
+    # The other nodes wait for a slow node inside collective operations, and count as busy while they wait.
     for node, load in busy.items():
         others = [value for name, value in busy.items() if name != node]
         if others and load < 0.75 * (usual := statistics.median(others)):

@@ -1,1 +1,1 @@
-"""Runs on a cluster: launching, tracking, reading and removing them."""
+"""Launches, tracks, reads and removes runs on a cluster."""

@@ -1,4 +1,4 @@
-"""Downloading a run's logs and results."""
+"""Downloads a run's logs and results."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ import msgspec
 
 from slurmrun.errors import InputError
 from slurmrun.record import read_record
+from slurmrun.runs import layout
 from slurmrun.runs.launch.archive import Progress
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.site import Site, log
@@ -33,7 +34,7 @@ def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: 
         if size := source.readline():
             total = int(size) << 10
             try:
-                _set_aside_earlier_weights(destination / "output/model", unpack(source, destination))
+                _rename_old_weights(destination / layout.OUTPUT / layout.MODEL, unpack(source, destination))
             except tarfile.TarError as error:
                 source.read()
                 site.finish(stream)
@@ -44,19 +45,19 @@ def fetch(site: Site, run: Run, destination: Path, checkpoints: bool, progress: 
 
 
 def _refuse_other_files(destination: Path, run: Run) -> None:
-    """run.json comes first, so the folder of an earlier fetch has it, even if that was cut short."""
+    """The record is first in the archive, so the folder of an earlier fetch has it even if that was interrupted."""
     if not any(not path.match(".slurmrun-*.part") and path.name != ".DS_Store" for path in destination.glob("*")):
         return
     try:
-        held = read_record((destination / "run.json").read_text("utf-8")).id
+        stored_id = read_record((destination / layout.RECORD).read_text("utf-8")).id
     except (OSError, ValueError, msgspec.ValidationError):
-        held = None
-    if held != run.id:
-        what = f"the run {held}" if held else "other files"
+        stored_id = None
+    if stored_id != run.id:
+        what = f"the run {stored_id}" if stored_id else "other files"
         raise InputError(f"{destination} holds {what}, so nothing was fetched; name a new or empty folder")
 
 
-def _set_aside_earlier_weights(model: Path, fetched: set[Path]) -> None:
+def _rename_old_weights(model: Path, fetched: set[Path]) -> None:
     """A resumed run may have exported other shards, and transformers would load the earlier ones."""
     for path in model.glob("*") if model in fetched else ():
         if path.name.endswith(_WEIGHTS) and path not in fetched:
@@ -83,14 +84,14 @@ def unpack(source: IO[bytes], destination: Path) -> set[Path]:
 
 
 def _is_inside(root: Path, name: PurePosixPath) -> bool:
-    """No link is followed. Resolving them instead can be fooled, by a chain that is longer than a path may be."""
+    """Refuse any link in the path. Resolving links is unsafe, because a chain can exceed the maximum path length."""
     if name.is_absolute() or not name.parts or ".." in name.parts or "\0" in str(name):
         return False
     return not any((root / parent).is_symlink() for parent in list(name.parents)[:-1])
 
 
 def _stays_inside(link: str, depth: int) -> bool:
-    """A `..` after a name could climb out of wherever a later link makes that name lead."""
+    """Allow `..` only at the start. After a name, it could leave the folder if that name later becomes a link."""
     path = PurePosixPath(link)
     ups = path.parts.count("..")
     return bool(link) and "\0" not in link and not path.is_absolute() and ups <= depth and ".." not in path.parts[ups:]
@@ -104,16 +105,16 @@ def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, target: Path, de
         target.unlink(missing_ok=True)
         target.symlink_to(member.linkname)
     elif member.isfile() and (content := archive.extractfile(member)):
-        # Under another name until it is whole, so that a cut link leaves no short file that looks right.
-        draft = target.with_name(f".slurmrun-{os.getpid()}.part")
+        # Write to a temporary name, so that a lost connection leaves no truncated file under the real one.
+        temporary = target.with_name(f".slurmrun-{os.getpid()}.part")
         try:
-            draft.unlink(missing_ok=True)
-            with draft.open("xb") as file:
+            temporary.unlink(missing_ok=True)
+            with temporary.open("xb") as file:
                 shutil.copyfileobj(content, file, 1 << 20)
             if member.mode & 0o100:
-                draft.chmod(draft.stat().st_mode | 0o100)
-            draft.replace(target)
+                temporary.chmod(temporary.stat().st_mode | 0o100)
+            temporary.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     else:
         log.warning(f"left out {member.name}, " + (f"a link to {member.linkname}" if member.linkname else "not a file"))

@@ -1,18 +1,24 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# Sends a line with the size in KiB, then a tar archive of a run's record and logs, and of what its job wrote.
+# shellcheck shell=bash
+# Sends one line with the size in KiB, and then a tar archive of a run's record, logs and results.
+
+declare id output   # The run, and its output folder.
+declare checkpoints # Whether to include checkpoints, and exports that are unfinished or have been replaced.
 
 fetch() {
     local skip=() parts=()
     cd -- "$runs/$id" || fail 2 "run $id has been removed"
     if [[ -z $checkpoints ]]; then
-        skip=(--exclude=./checkpoints --exclude='./checkpoint-[0-9]*' --exclude='./model.partial*' --exclude='./model.before-*')
+        skip=(--exclude="./$path_checkpoints" --exclude='./checkpoint-[0-9]*')
+        skip+=(--exclude="./$path_partial_model*" --exclude="./$path_replaced_model-*")
     fi
     sr::refresh . "$output"
     if [[ -d $output ]]; then parts=(-C "$output" .); fi
-    { { printf 'logs\0' && job_files; } | du -sk --apparent-size --files0-from=- && (cd -- "$output" && du -sk --apparent-size "${skip[@]}" .); } 2>/dev/null |
-        awk '{ total += $1 } END { printf "%d\n", total }'
-    tar -cf - --hard-dereference --anchored "${skip[@]}" --transform='s,^\.,output,S' --warning=no-file-changed \
-        run.json job.sbatch logs --null --files-from=<(job_files) "${parts[@]}"
-    # 1 means that a live run's file grew while it was read.
+    {
+        { printf '%s\0' "$path_logs" && job_files; } | du -sk --apparent-size --files0-from=- &&
+            (cd -- "$output" && du -sk --apparent-size "${skip[@]}" .)
+    } 2>/dev/null | awk '{ total += $1 } END { printf "%d\n", total }'
+    tar -cf - --hard-dereference --anchored "${skip[@]}" --transform="s,^\.,$path_output,S" --warning=no-file-changed \
+        "$path_record" "$path_script" "$path_logs" --null --files-from=<(job_files) "${parts[@]}"
+    # Status 1 only means that a file of a live run grew while tar read it.
     (($? <= 1))
 }

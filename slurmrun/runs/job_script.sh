@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2154
-# The script of one run.
+# shellcheck shell=bash
+# Prints the batch script of the run named.
 
 job_script() {
     find_run "$1"
-    cat -- "$runs/$found/job.sbatch" 2>/dev/null || fail 2 "cannot read $runs/$found/job.sbatch"
+    cat -- "$runs/$found/$path_script" 2>/dev/null || fail 2 "cannot read $runs/$found/$path_script"
 }

@@ -1,4 +1,4 @@
-"""The profile's folders on the cluster, and the room in them."""
+"""Lists the profile's folders on the cluster, with their free space."""
 
 import posixpath
 from typing import Any
@@ -9,7 +9,7 @@ from slurmrun.runs.site import Site
 
 
 class Place(msgspec.Struct, frozen=True):
-    """The sizes are those of the file system where it is, or would be made; None if that does not answer."""
+    """A folder. The sizes are those of its file system, even if it does not exist yet, or None after a timeout."""
 
     name: str
     path: str

@@ -3,20 +3,16 @@
 import logging
 import posixpath
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from slurmrun import quoting
 from slurmrun.config.cluster import Cluster
 from slurmrun.errors import InputError, RefusedError, SlurmrunError, UnreachableError
 from slurmrun.runs import scripts
-from slurmrun.slurm import squeue
+from slurmrun.runs.scripts import Setting
 from slurmrun.transport import Stream, Transport, connect
 
 log = logging.getLogger("slurmrun")
-SUBMIT_PATIENCE = 120  # seconds after which a submission that has no job is given up
-
-Setting = str | int | bool | Sequence[str] | Mapping[str, int] | None
 _ERRORS: dict[int, type[SlurmrunError]] = {2: InputError, 3: UnreachableError, 4: RefusedError}
 _NO_SLURM = 5
 
@@ -37,29 +33,22 @@ class Site:
         **settings: Setting,
     ) -> Stream:
         """Start a function of scripts.FILES. The settings become variables, and `extra_files` adds more bash."""
-        common: dict[str, Setting] = {
-            "workdir": posixpath.normpath(self.cluster.profile.workdir),
-            "squeue_format": squeue.FORMAT,
-            "final_states": " ".join(squeue.FINAL_STATES),
-            "submit_patience": SUBMIT_PATIENCE,
-            "pause": 0,
-            "all": False,
-        }
-        lines = [_assignment(name, value) for name, value in (common | settings).items()]
-        lines.append(scripts.source(function, extra_files))
-        lines.append(" ".join([function, *map(quoting.bash, arguments)]))
-        return self.transport.stream("\n".join(lines), stdin, prelude="\n".join(self.cluster.profile.login_setup))
+        workdir = posixpath.normpath(self.cluster.profile.workdir)
+        script = scripts.assemble(function, arguments, extra_files, workdir, settings)
+        return self.transport.stream(script, stdin, prelude="\n".join(self.cluster.profile.login_setup))
 
     def finish(self, stream: Stream) -> None:
-        """Raise what the ended command reported, or pass on its warnings."""
-        said = stream.stderr.strip()
+        """Raise the error that the finished command reported, or log its warnings."""
+        stderr = stream.stderr.strip()
         if stream.status == _NO_SLURM:
             raise InputError(self._no_slurm(stream.startup.strip()))
         if stream.status == RefusedError.exit_status:
-            raise RefusedError(f"Slurm refused: {said}")
+            raise RefusedError(f"Slurm refused: {stderr}")
         if stream.status:
-            raise _ERRORS.get(stream.status, InputError)(said or f"a command on the cluster ended with {stream.status}")
-        for line in said.splitlines():
+            raise _ERRORS.get(stream.status, InputError)(
+                stderr or f"a command on the cluster ended with {stream.status}"
+            )
+        for line in stderr.splitlines():
             log.warning(line)
 
     def read(self, stream: Stream) -> bytes:
@@ -84,15 +73,5 @@ class Site:
         remote = "".join(f"\n  {line}" for line in lines[-12:])
         return (
             f"sbatch: command not found on {self.cluster.profile.host or 'this machine'}, even in a login shell. "
-            f"Put what makes Slurm available, such as `module load slurm`, under `login_setup` in the profile.{remote}"
+            f"Add the command that loads Slurm, such as `module load slurm`, to `login_setup` in the profile.{remote}"
         )
-
-
-def _assignment(name: str, value: Setting) -> str:
-    if value is None or isinstance(value, bool):
-        return f"{name}={'yes' if value else ''}"
-    if isinstance(value, str | int):
-        return f"{name}={quoting.bash(str(value))}"
-    if isinstance(value, Mapping):
-        return f"declare -A {name}=({' '.join(f'[{quoting.bash(key)}]={item}' for key, item in value.items())})"
-    return f"{name}=({' '.join(map(quoting.bash, value))})"

@@ -1,1 +1,1 @@
-"""The output of Slurm's commands, each beside the format that asks for it."""
+"""Parsers for the output of Slurm's commands. Each is beside the format and the bash that request that output."""

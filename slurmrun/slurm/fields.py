@@ -1,4 +1,4 @@
-"""Records whose fields may hold anything, empty text and newlines included."""
+"""Parses Slurm records whose fields may contain any text, including newlines or nothing."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _FIELD = parse.with_pattern(f"[^{FIELD_END}]*")(_field)
 
 
 def format_option(columns: Sequence[str]) -> str:
-    """The value for `--Format`. With a suffix and no width, Slurm neither pads nor cuts a field."""
+    """Return the value for `--Format`. With a suffix and no width, Slurm neither pads nor truncates a field."""
     return ",".join(f"{column}:{FIELD_END}" for column in columns) + RECORD_END
 
 
@@ -25,17 +25,17 @@ def records(text: str, count: int) -> Iterator[tuple[str, ...]]:
     parser = parse.compile(f"{{:Field}}{FIELD_END}" * count, {"Field": _FIELD})
     for record in text.split(RECORD_END + "\n"):
         if result := parser.parse(record):
-            # A site's wrapper may print lines ahead of the first record.
+            # A site's wrapper may print lines before the first record.
             yield (result.fixed[0].rpartition("\n")[2], *result.fixed[1:])
 
 
 def epoch(text: str) -> int | None:
-    """A time under SLURM_TIME_FORMAT=%s, where Slurm knows it."""
+    """Parse a time printed with SLURM_TIME_FORMAT=%s. Return None if Slurm does not know the time."""
     return int(text) if re.fullmatch("[0-9]{9,12}", text) else None
 
 
 def gres_counts(text: str) -> dict[str, int]:
-    """Devices by name, from forms such as `gpu:h100:8(S:0-1),npu:2`, `gres:gpu:2` and `gres/gpu=2`."""
+    """Count devices by name, from forms such as `gpu:h100:8(S:0-1),npu:2`, `gres:gpu:2` and `gres/gpu=2`."""
     counts: dict[str, int] = {}
     for item in re.sub(r"\([^)]*\)", "", text).split(","):
         name, *rest = re.split("[:=]", re.sub("^gres[:/]", "", item.strip()))

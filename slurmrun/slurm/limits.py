@@ -1,4 +1,4 @@
-"""What partitions, QOSs and associations allow one job."""
+"""Parses the limits that partitions, QOSs and associations set for one job."""
 
 import re
 
@@ -20,13 +20,13 @@ class Limit(Struct, frozen=True):
 
 
 def parse_partitions(text: str) -> dict[str, dict[str, str]]:
-    """The settings of each partition, from `scontrol --oneliner show partition`."""
+    """Return the settings of each partition, from `scontrol --oneliner show partition`."""
     lines = (dict(re.findall(r"(\S+?)=(\S*)", line)) for line in text.splitlines())
     return {settings["PartitionName"]: settings for settings in lines if "PartitionName" in settings}
 
 
 def parse_limits(text: str, kind: str) -> dict[str, Limit]:
-    """By name, from sacctmgr in either format above."""
+    """Return the limits by name, from sacctmgr's output in either of the formats above."""
     limits = {}
     for line in text.splitlines():
         if line.count("|") in (3, 4):

@@ -1,4 +1,4 @@
-"""Everyone's jobs, from one squeue."""
+"""Lists the jobs of all users with one squeue."""
 
 import re
 import secrets
@@ -49,7 +49,7 @@ def list_queue(
     wanted = {_state(each) for each in ([states] if isinstance(states, str) else states)}
     # Other people choose their jobs' names, and must not be able to end a record with one.
     token = secrets.token_hex(4)
-    said = site.call(
+    output = site.call(
         "queue",
         format=format_option(_COLUMNS) + token,
         finished=finished or not wanted <= {"PENDING", "RUNNING"},
@@ -57,7 +57,7 @@ def list_queue(
     )
     return [
         entry
-        for entry in parse_queue(said.decode(errors="replace"), token, site.cluster.profile.gres)
+        for entry in parse_queue(output.decode(errors="replace"), token, site.cluster.profile.gres)
         if (not wanted or entry.slurm_state in wanted)
         and (not partition or partition in entry.partition.split(","))
         and (not name or name == entry.name or fnmatchcase(entry.name, name))
@@ -71,7 +71,7 @@ def parse_queue(text: str, token: str, gres: str | None) -> Iterator[QueueEntry]
         if len(fields) == len(_COLUMNS):
             job, user, partition, state, elapsed, priority, reason, *size, name = fields
             yield QueueEntry(
-                job.rpartition("\n")[2],  # A site's wrapper may print lines ahead of the first record.
+                job.rpartition("\n")[2],  # A site's wrapper may print lines before the first record.
                 name,
                 intern(user),
                 intern(partition),
@@ -85,7 +85,7 @@ def parse_queue(text: str, token: str, gres: str | None) -> Iterator[QueueEntry]
 
 @lru_cache(4096)
 def _size(gres: str | None, nodes: str, tasks: str, sockets: str, *tres: str) -> tuple[int, int]:
-    """Nodes, and devices on each. Where they do not divide evenly, the share is rounded up."""
+    """Return the number of nodes and the devices per node, rounded up."""
     count = _number(nodes)
     per_node, per_job, per_task, per_socket = (devices.requested(text, gres) for text in tres[:4])
     in_all = per_job or per_task * max(_number(tasks), count) or devices.allocated(tres[4], gres)
@@ -93,14 +93,14 @@ def _size(gres: str | None, nodes: str, tasks: str, sockets: str, *tres: str) ->
 
 
 def _number(text: str) -> int:
-    """The lower end of a range; 0 for N/A."""
+    """Parse a number. Return the lower end of a range, and 0 for N/A."""
     first = text.partition("-")[0]
     return int(first) if first.isdecimal() else 0
 
 
 def _seconds(text: str) -> int:
     if not (match := _ELAPSED.fullmatch(text)):
-        return 0  # INVALID, where clocks disagree
+        return 0  # Slurm prints INVALID when clocks disagree.
     days, hours, minutes, seconds = map(int, match.groups("0"))
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
@@ -108,5 +108,5 @@ def _seconds(text: str) -> int:
 def _state(word: str) -> str:
     state = STATE_CODES.get(word.upper(), word.upper())
     if state not in STATE_CODES.values():
-        raise InputError(f"{word!r} is not a state of Slurm's; {suggest(state, STATE_CODES.values())}")
+        raise InputError(f"{word!r} is not a Slurm job state; {suggest(state, STATE_CODES.values())}")
     return state

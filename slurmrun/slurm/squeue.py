@@ -1,4 +1,4 @@
-"""The user's jobs as squeue lists them, and how a job ended."""
+"""Parses the user's jobs from squeue, and the record of how a job ended."""
 
 import re
 
@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from slurmrun.slurm.fields import epoch, format_option, records
 
-# remote/status.sh and remote/launch.sh rely on this order.
+# squeue.sh and runs/launch/start.sh rely on this order.
 _COLUMNS = ("JobID", "State", "WorkDir", "exit_code", "EndTime", "SubmitTime", "StartTime", "Reason")
 FORMAT = format_option(_COLUMNS)
 
-# Any state that is not listed, one that a later Slurm adds too, is that of a live job.
+# Any other state means that the job is live, including states that a later Slurm adds.
 FINAL_STATES = {
     "COMPLETED": "succeeded",
     "CANCELLED": "cancelled",
@@ -79,7 +79,7 @@ def parse_jobs(text: str) -> list[QueuedJob]:
 
 
 def parse_ending(line: str) -> QueuedJob | None:
-    """`JOB|STATE|EXIT|END`, from sacct or squeue. The state is empty where Slurm had forgotten the job."""
+    """Parse `JOB|STATE|EXIT|END` from sacct or squeue. The state is empty if Slurm had forgotten the job."""
     fields = line.strip().split("|")
     if len(fields) != 4:
         return None
@@ -87,7 +87,7 @@ def parse_ending(line: str) -> QueuedJob | None:
 
 
 def exit_code(text: str) -> int | None:
-    """A shell's status from `STATUS:SIGNAL`, or from the raw wait status that older squeue prints."""
+    """Return a shell's exit status from `STATUS:SIGNAL`, or from the raw wait status that older squeue prints."""
     if match := re.fullmatch("([0-9]{1,9}):([0-9]{1,9})", text):
         status, signal = int(match[1]), int(match[2])
     elif re.fullmatch("[0-9]{1,10}", text):

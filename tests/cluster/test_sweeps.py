@@ -28,7 +28,7 @@ def test_a_sweep_that_slurm_cuts_short_says_so_and_can_be_completed(lab):
     lab.wrap("squeue", f'echo >> {lab.shared}/squeues; exec $real "$@"')
     lab.wrap("sbatch", '[[ $* != */s-2* ]] && exec $real "$@"; echo QOSMaxSubmitJobPerUserLimit >&2; exit 1')
     sweep = ["launch", "--id", "s", "--after", first["id"], "--sweep", "env.A=0,1,2,3", "--", "true"]
-    assert "That was s-2; the sweep's earlier runs are queued" in lab.cli(*sweep, status=4).stderr
+    assert "This error is for s-2. The sweep's earlier runs are queued" in lab.cli(*sweep, status=4).stderr
     assert len(lab.queue()) == 3 and (lab.shared / "squeues").read_text() == "\n" * 2
     (lab.wrappers / "sbatch").unlink()
     assert lab.cli(*sweep).stdout.split() == ["s-0", "s-1", "s-2", "s-3"] and len(lab.queue()) == 5

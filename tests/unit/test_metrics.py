@@ -39,7 +39,7 @@ def test_verl():
         "perf/mfu/actor",
     ]
     assert list(headline(series.steps[5]).values()) == roles
-    assert progress([VERL], [], 0) == (5, 105, 12890)
+    assert progress([VERL], None, {}, 0) == (5, 105, 12890)
 
 
 SFT = [
@@ -50,22 +50,22 @@ SFT = [
 
 
 def test_verls_sft_steps_count_across_epochs():
-    assert progress(SFT, [], None)[:2] == (62, 100)
-    assert progress(SFT[1:], [], None)[:2] == (62, 120)
-    assert progress(SFT[1:], [{"event": "stage"}, {"event": "plan", "total_steps": "100"}], 62) == (62, 100, 38)
+    assert progress(SFT, None, {}, None)[:2] == (62, 100)
+    assert progress(SFT[1:], None, {}, None)[:2] == (62, 120)
+    assert progress(SFT[1:], "100", {"event": "stage"}, 62) == (62, 100, 38)
 
 
 def test_megatron_the_trainer_and_plain_lines():
     assert {"lm loss": 1.284517, "learning rate": 7.5e-7, "samples_per_s": 8}.items() <= read(MEGATRON).steps[
         12
     ].items()
-    assert progress([MEGATRON], [], 0) == (12, 2000, 3976)
+    assert progress([MEGATRON], None, {}, 0) == (12, 2000, 3976)
     assert (read(TRAINER).steps, read(TRAINER).total) == (TRAINER_STEPS, 100)
     assert read("INFO step=3/9, loss=1.5, val/acc=0.5 path=3rd\nmax_step=7 x=1").steps == {
         3: {"loss": 1.5, "val/acc": 0.5}
     }
-    began = [{"event": "stage", "name": "train", "t": 100, "checkpoint": "20"}]
-    assert progress(["step=30 total_steps=50 loss=1"], began, 50) == (30, 50, 100)
+    began = {"event": "stage", "name": "train", "t": 100, "checkpoint": "20"}
+    assert progress(["step=30 total_steps=50 loss=1"], None, began, 50) == (30, 50, 100)
 
 
 @given(
@@ -79,4 +79,6 @@ def test_a_damaged_line_is_never_fatal(pieces, data):
     start, end = (data.draw(st.integers(0, len(line))) for _ in range(2))
     line = line[:start] + data.draw(st.text("0123456789:/ -e.", max_size=4)) + line[end:]
     assert all(isinstance(value, float | None) for values in read(line).steps.values() for value in values.values())
-    assert progress(line.splitlines(), [], 0).time_left_s != -1 and samples.arrange({"n": [line]})[1][0].node == "n"
+    assert (
+        progress(line.splitlines(), None, {}, 0).time_left_s != -1 and samples.arrange({"n": [line]})[1][0].node == "n"
+    )

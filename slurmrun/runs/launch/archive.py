@@ -1,4 +1,4 @@
-"""New run directories, and what is new of their code, as a stream of compressed tar."""
+"""Packs new run directories and their changed code into a compressed tar stream. archive.sh unpacks it."""
 
 import json
 import tarfile
@@ -9,9 +9,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from slurmrun.record import Record
+from slurmrun.runs import layout
 from slurmrun.runs.launch.delta import Delta
 
-Progress = Callable[[int, int], None]  # bytes done, bytes in all
+Progress = Callable[[int, int], None]  # Called with the bytes done and the total bytes.
 
 
 class NewRun(NamedTuple):
@@ -21,12 +22,12 @@ class NewRun(NamedTuple):
 
 
 def pack_code(code: Delta, ids: Sequence[str], progress: Progress | None) -> Iterator[bytes]:
-    """The archive's start: `snapshot/`, and each run's link to it."""
+    """Return the first part of the archive: the new snapshot of the code, and each run's link to it."""
     return _compressed(_snapshot(code, ids, progress))
 
 
 def pack_runs(runs: Iterable[NewRun]) -> bytes:
-    """The rest: `runs/ID/` for each, and last the file `end`, which shows that nothing was cut off."""
+    """Return the rest of the archive: each run directory, and then the file `end`, which proves it is complete."""
     return b"".join(_compressed(chain(_runs(runs), [_text("end", "end"), bytes(2 * tarfile.BLOCKSIZE)])))
 
 
@@ -37,37 +38,40 @@ def _compressed(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _snapshot(code: Delta, ids: Sequence[str], progress: Progress | None) -> Iterator[bytes]:
+    link = f"../../{layout.SNAPSHOTS}/{code.name}/{layout.SNAPSHOT_CODE}"
     for run_id in ids:
-        yield _header(f"runs/{run_id}/snapshot", kind=tarfile.SYMTYPE, link=f"../../snapshots/{code.name}/code")
+        yield _header(f"{layout.RUNS}/{run_id}/{layout.SNAPSHOT}", kind=tarfile.SYMTYPE, link=link)
     yield _text("name", code.name)
     if code.manifest is None:
         return
-    for folder in ("snapshot", "snapshot/users", "snapshot/code"):
+    code_folder = f"snapshot/{layout.SNAPSHOT_CODE}"
+    for folder in ("snapshot", f"snapshot/{layout.SNAPSHOT_USERS}", code_folder):
         yield _header(folder, kind=tarfile.DIRTYPE, mode=0o755)
     total, done = sum(file.size for file in code.sent), 0
     for file in code.sent:
         kind = tarfile.REGTYPE if file.link is None else tarfile.SYMTYPE
-        # Read-only, since snapshots share their files.
-        yield _header(f"snapshot/code/{file.name}", file.size, file.mode & 0o555, kind, file.mtime, file.link or "")
+        # The files are read-only, because snapshots share them.
+        yield _header(f"{code_folder}/{file.name}", file.size, file.mode & 0o555, kind, file.mtime, file.link or "")
         for chunk in file.content():
             yield chunk
             done += len(chunk)
             if progress:
                 progress(done, total)
         yield bytes(-file.size % tarfile.BLOCKSIZE)
-    yield _text("snapshot/manifest", json.dumps(code.manifest, separators=(",", ":")))
+    yield _text(f"snapshot/{layout.SNAPSHOT_MANIFEST}", json.dumps(code.manifest, separators=(",", ":")))
     yield _text("kept", "".join(f"{name}\0" for name in code.kept))
 
 
 def _runs(runs: Iterable[NewRun]) -> Iterator[bytes]:
     for script, record, secrets in runs:
-        folder = f"runs/{record.id}"
-        for name, mode in (("", 0o700), ("/logs", 0o755), ("/state", 0o755)):
+        folder = f"{layout.RUNS}/{record.id}"
+        for name, mode in (("", 0o700), (f"/{layout.LOGS}", 0o755), (f"/{layout.STATE}", 0o755)):
             yield _header(folder + name, kind=tarfile.DIRTYPE, mode=mode)
         if secrets:
-            yield _text(f"{folder}/state/secrets", "".join(f"{name}={text}\0" for name, text in secrets.items()), 0o600)
-        yield _text(f"{folder}/job.sbatch", script)
-        yield _text(f"{folder}/run.json", record.text())
+            assignments = "".join(f"{name}={text}\0" for name, text in secrets.items())
+            yield _text(f"{folder}/{layout.SECRETS}", assignments, 0o600)
+        yield _text(f"{folder}/{layout.SCRIPT}", script)
+        yield _text(f"{folder}/{layout.RECORD}", record.text())
 
 
 def _text(name: str, text: str, mode: int = 0o644) -> bytes:

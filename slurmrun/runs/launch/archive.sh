@@ -1,39 +1,43 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# Taking in the archive of a launch or a resume.
+# shellcheck shell=bash
+# Receives the archive of a launch or a resume, which archive.py creates.
 
-upload='' marks=()
+declare visibility      # Who may read the run: `group`, or only its owner.
+declare -a secret_names # The variables whose values are in the archive.
 
-leave() { rm -rf -- ${upload:+"$upload"} "${marks[@]}"; }
+upload='' markers=() # The folder of the unpacked archive, and other files to delete at exit.
 
-# Unpacks standard input into `upload`.
+clean_up() { rm -rf -- ${upload:+"$upload"} "${markers[@]}"; }
+
+# Unpacks standard input into a new folder, and sets `upload`.
 receive() {
-    local problem
-    unset "${hidden[@]}" # Or sbatch would copy the secrets into the job's environment, which Slurm stores.
+    local output
+    unset "${secret_names[@]}" # Otherwise sbatch would copy them into the job's environment, which Slurm stores.
     if [[ $visibility == group ]]; then umask 027; fi
-    problem=$(mkdir -p -- "$runs" "$workdir"/{active,recent,incoming,snapshots} 2>&1) || cannot_store "$problem"
+    output=$(mkdir -p -- "$runs" "$active" "$recent" "$incoming" "$snapshots" 2>&1) || cannot_store "$output"
     prune_recent
-    find "$workdir/incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
-    problem=$(mktemp -d -- "$workdir/incoming/XXXXXXXX" 2>&1) || cannot_store "$problem"
-    upload=$problem
-    if ((${#hidden[@]})); then need_private_files; fi
-    # Once begun, a submission is seen through even if the client goes away.
+    find "$incoming" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf -- {} + 2>/dev/null
+    output=$(mktemp -d -- "$incoming/XXXXXXXX" 2>&1) || cannot_store "$output"
+    upload=$output
+    if ((${#secret_names[@]})); then need_private_files; fi
+    # A submission that has started is completed even if the client disconnects.
     trap : HUP PIPE INT
-    problem=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) && [[ -s $upload/end ]] ||
-        cannot_store "$problem"
+    if ! output=$(tar -xzf - -C "$upload" --no-same-owner --warning=no-timestamp 2>&1) || [[ ! -s $upload/end ]]; then
+        cannot_store "$output"
+    fi
 }
 
 # Some network and FUSE file systems give every file the same mode.
 need_private_files() {
     local probe
-    probe=$(mktemp -- "$upload/XXXXXX" 2>/dev/null) || return 0 # The upload will meet the same fault, and name it.
+    probe=$(mktemp -- "$upload/XXXXXX" 2>/dev/null) || return 0 # tar will fail for the same reason, and report it.
     [[ $(stat -c %a -- "$probe") == ?00 ]] ||
-        fail 2 "$workdir ignores file modes, so other accounts could read ${hidden[*]}. Choose another workdir"
+        fail 2 "$workdir ignores file modes, so other accounts could read ${secret_names[*]}. Choose another workdir"
 }
 
-# A repeat of a launch that has its jobs needs no room, and must not be told that it failed.
+# cannot_store ERROR. A repeated launch whose jobs exist needs no disk space, so it still succeeds.
 cannot_store() {
     local -r cause=${1%%$'\n'*}
-    if ((${#ids[@]})) && all_have_jobs; then answer "${ids[@]}" && exit; fi
+    if ((${#ids[@]})) && all_have_jobs; then report_runs "${ids[@]}" && exit; fi
     if [[ $cause =~ No\ space|[Qq]uota|Wrote\ only ]]; then fail 2 "there is no room in $workdir; free some, and try again ($cause)"; fi
     fail 2 "the upload cannot be stored in $workdir: $cause"
 }
@@ -41,10 +45,13 @@ cannot_store() {
 all_have_jobs() {
     local id
     for id in "${ids[@]}"; do
-        [[ -e $runs/$id/run.json ]] && { [[ $asked ]] || read_queue; } && current_job "$id" && [[ $job ]] || return
+        [[ -e $runs/$id/$path_record ]] || return
+        [[ $queried_at ]] || read_queue || return
+        current_job "$id"
+        [[ $job ]] || return
     done
     echo "run $id exists already, so nothing was submitted" >&2
 }
 
-# The mode of the run's own folder is what lets others in, or keeps them out.
+# The mode of a run's top folder decides whether other accounts can read it.
 set_visibility() { if [[ $visibility == group ]]; then chmod 750 -- "$@"; else chmod 700 -- "$@"; fi; }

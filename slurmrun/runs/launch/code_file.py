@@ -1,4 +1,4 @@
-"""One file of a snapshot: what is sent for it, and the digest of that."""
+"""One file of a snapshot: the bytes that are uploaded for it, and their digest."""
 
 import codecs
 import hashlib
@@ -22,18 +22,18 @@ class File(Struct, frozen=True):
     mtime: float
     link: str | None = None
     digest: str = ""
-    mended: bytes | None = None  # sent in place of a script that was saved on Windows
+    converted: bytes | None = None  # Uploaded instead of the file, if it is a script that was saved on Windows.
 
     def digested(self) -> "File":
         digest = self._hasher()
         for chunk in self._chunks():
-            if len(chunk) == self.size and (mended := _for_unix(self.name, chunk)) != chunk:
-                return replace(self, size=len(mended), mended=mended).digested()
+            if len(chunk) == self.size and (converted := _for_unix(self.name, chunk)) != chunk:
+                return replace(self, size=len(converted), converted=converted).digested()
             digest.update(chunk)
         return replace(self, digest=digest.hexdigest()[:24])
 
     def content(self) -> Iterator[bytes]:
-        """Later launches go by the digest, so other bytes must never be stored under it."""
+        """Yield the bytes, and fail if they no longer match the digest. Later launches rely on the digest."""
         digest = self._hasher()
         for chunk in self._chunks():
             digest.update(chunk)
@@ -45,8 +45,8 @@ class File(Struct, frozen=True):
         return hashlib.sha256(os.fsencode(f"{self.mode:o} {self.link or ''}\0"))
 
     def _chunks(self) -> Iterator[bytes]:
-        if self.mended is not None:
-            yield self.mended
+        if self.converted is not None:
+            yield self.converted
         elif self.link is None:
             left = self.size
             try:
@@ -65,8 +65,8 @@ class File(Struct, frozen=True):
 
 def _for_unix(name: str, text: bytes) -> bytes:
     """Neither bash nor the kernel can run a script with CRLF line ends or a byte order mark."""
-    bare = text.removeprefix(codecs.BOM_UTF8)
-    if not (bare.startswith(b"#!") or name.endswith(_SHELL_SUFFIXES)) or b"\0" in bare:
+    without_mark = text.removeprefix(codecs.BOM_UTF8)
+    if not (without_mark.startswith(b"#!") or name.endswith(_SHELL_SUFFIXES)) or b"\0" in without_mark:
         return text
-    # Where the first line ends plainly, a later CRLF is meant.
-    return bare.replace(b"\r\n", b"\n") if bare.partition(b"\n")[0].endswith(b"\r") else bare
+    # If the first line ends with a plain LF, any later CRLF is intentional.
+    return without_mark.replace(b"\r\n", b"\n") if without_mark.partition(b"\n")[0].endswith(b"\r") else without_mark

@@ -1,4 +1,4 @@
-"""Files that hold keys or passwords, which do not travel with the code."""
+"""Recognises files that hold keys or passwords. They are not uploaded with the code."""
 
 import re
 
@@ -11,6 +11,6 @@ _CREDENTIALS = re.compile(rf"(?:.*?/)??(?:(?:{_FOLDERS})/|(?:{_FILES})$)")
 
 
 def credentials_at(name: str) -> str | None:
-    """The file itself, or the folder above it, if that is a well-known place for credentials."""
+    """Return the file, or the folder that contains it, if that is a well-known place for credentials."""
     found = _CREDENTIALS.match(name)
     return found[0] if found else None

@@ -1,4 +1,4 @@
-"""What a launch must send of its code, given a snapshot that the cluster has."""
+"""Decides which files a launch must upload, given a snapshot that the cluster already has (the base)."""
 
 import base64
 import gzip
@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from slurmrun.runs.launch.code_file import File
 
-Entry = tuple[str, int, int]  # a file's digest, size and mtime
+Entry = tuple[str, int, int]  # A file's digest, size and modification time.
 
 
 class Delta(Struct, frozen=True):
-    """The snapshot `name` is the `kept` files of the base and the `sent` ones. With no manifest, it is the base."""
+    """The snapshot `name` has the base's `kept` files and the `sent` files. Without a manifest, it is the base."""
 
     name: str
     sent: Sequence[File] = ()
@@ -25,12 +25,12 @@ class Delta(Struct, frozen=True):
 
 
 def project_key(code_folder: str) -> str:
-    """Starts the names of one folder's snapshots, so that a launch finds the likeliest base."""
+    """Return the name prefix of this folder's snapshots, with which a launch finds the most similar base."""
     return hashlib.sha256(os.fsencode(code_folder)).hexdigest()[:8]
 
 
 def compare(files: Sequence[File], facts: dict[str, str], prefix: str) -> Delta:
-    """`facts` has what remote/snapshots.sh says of the base, if there is one."""
+    """`facts` has the description of the base from delta.sh, if there is a base."""
     intact, present = _read_base(facts.get("base files", ""))
     kept = {file.name: intact[file.name] for file in files if intact.get(file.name, ("",))[0] == file.digest}
     if "base" in facts and len(kept) == len(files) == present:
@@ -41,7 +41,10 @@ def compare(files: Sequence[File], facts: dict[str, str], prefix: str) -> Delta:
 
 
 def _read_base(packed: str) -> tuple[dict[str, Entry], int]:
-    """The files that are as the manifest has them, and how many there are in all. Sites purge, and people edit."""
+    """Return the files that still match the manifest, and the number of files on disk.
+
+    A site's purge policy or a person may have deleted or edited some.
+    """
     try:
         text = gzip.decompress(base64.b64decode(packed)).decode(errors="surrogateescape")
         manifest, *listing, _ = text.split("\0")

@@ -1,4 +1,4 @@
-"""Asking the cluster what the checks need to know, and running them."""
+"""Gets the facts that the checks need from the cluster, and runs the checks."""
 
 import io
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ from slurmrun.checks.finding import Finding
 from slurmrun.checks.offline import offline_findings
 from slurmrun.plan import Plan
 from slurmrun.runs.reader import as_file
-from slurmrun.runs.site import Setting, Site
+from slurmrun.runs.scripts import Setting
+from slurmrun.runs.site import Site
 from slurmrun.slurm import limits, sinfo
 
 
-def questions(plans: Sequence[Plan]) -> dict[str, Setting]:
-    """The settings of remote/facts.sh."""
+def fact_settings(plans: Sequence[Plan]) -> dict[str, Setting]:
+    """Return the settings for preflight.sh and slurm/limits.sh."""
     paths = [
         path for plan in plans for path in (*(path for _, path in cluster.inputs(plan)), *cluster.source_run(plan))
     ]
@@ -32,7 +33,7 @@ def questions(plans: Sequence[Plan]) -> dict[str, Setting]:
 
 
 def read_facts(source: "io.BufferedReader[Any]") -> cluster.Facts | None:
-    """None where the command ended before its last fact."""
+    """Return None if the command ended before its last fact."""
     facts: cluster.Facts = {}
     while (name := _field(source)) is not None and (value := _field(source)) is not None:
         if name == "end":
@@ -60,9 +61,9 @@ def findings(plans: Sequence[Plan], facts: cluster.Facts, *, waits: bool) -> lis
 
 
 def check(site: Site, plan: Plan) -> list[Finding]:
-    # A launch learns the same from sbatch itself, so only `check` asks for a trial submission.
+    # Only `check` asks for a trial submission. A launch gets the same errors from the real sbatch.
     options = plan.allocation.options.items()
     lines = [f"#SBATCH --{name}" + ("" if value is None else f"={quoting.sbatch(value)}") for name, value in options]
-    settings = questions([plan]) | {"directives": "\n".join(["#!/bin/bash", *lines, "true"]), "id": None}
+    settings = fact_settings([plan]) | {"directives": "\n".join(["#!/bin/bash", *lines, "true"]), "id": None}
     facts = read_facts(as_file([site.read(site.start("facts", (), (), **settings))]))
     return findings([plan], facts or {}, waits=False)

@@ -1,46 +1,39 @@
-# shellcheck shell=bash disable=SC2154
-# What the preflight needs to know of the cluster.
+# shellcheck shell=bash
+# Collects the facts about the cluster that the preflight checks need.
 
-at_home() { if [[ $1 == '~'* ]]; then path=$HOME${1:1}; else path=$1; fi; }
+declare -a paths models stores tools # Paths to read, model folders, folders to write to, and programs to run.
+declare directives                   # A script to try with `sbatch --test-only`, or nothing.
+declare id                           # The id of the first run to launch, or nothing.
 
-# "WRITABLE FILE_SYSTEM FREE_BLOCKS BLOCK_SIZE" of the nearest folder that exists.
+# Sets `path` to the argument, with a leading ~ expanded.
+expand_home() { if [[ $1 == '~'* ]]; then path=$HOME${1:1}; else path=$1; fi; }
+
+# Prints "WRITABLE FILE_SYSTEM FREE_BLOCKS BLOCK_SIZE" for a path, or for its nearest parent that exists.
 storage_at() {
     local path
-    at_home "$1"
+    expand_home "$1"
     until [[ -e $path ]]; do path=${path%/*} path=${path:-/}; done
     if [[ -d $path && -w $path ]]; then printf 'yes '; else printf 'no '; fi
     stat -f -c '%T %a %S' -- "$path"
 }
 
 facts() {
-    local -r unanswered='slurmrun: no answer'
-    local index path tool config nodes partitions answer
+    local given path tool output
     need_slurm
-    # These three are asked at once.
-    exec 8< <(sr::ask sinfo --noheader --all --Node --Format="$sinfo_format" 2>&1 || echo "$unanswered")
-    exec 9< <(sr::ask scontrol --all --oneliner show partition 2>&1 || echo "$unanswered")
-    config=$(sr::ask scontrol show config 2>&1) || fail 3 "Slurm does not answer: ${config##*$'\n'}"
-    # Not `read`, which takes a pipe a byte at a time.
-    nodes=$(cat <&8)$'\n'
-    IFS= read -r -d '' partitions <&9
-    exec 8<&- 9<&-
-    if [[ $nodes$partitions != *"$unanswered"* ]]; then fact nodes "$nodes" && fact partitions "$partitions"; fi
-    if [[ $config =~ JobSubmitPlugins\ *=\ *([a-z][^$'\n']*) ]]; then fact submit_plugins "${BASH_REMATCH[1]}"; fi
-    if [[ $config =~ AccountingStorageEnforce\ *=\ *([^$'\n']*associations[^$'\n']*) ]]; then
-        fact enforced "${BASH_REMATCH[1]}"
-        answer=$(sr::ask timeout 10 sacctmgr -nP show qos format="$qos_format" 2>/dev/null) && fact qos "$answer"
-        answer=$(sr::ask timeout 10 sacctmgr -nP show association user="$(id -un)" format="$association_format" 2>/dev/null) &&
-            fact associations "$answer"
-    fi
-    for index in "${!paths[@]}"; do
-        at_home "${paths[index]}"
-        if [[ ! -e $path ]] && ! sr::exists "$path"; then fact "missing ${paths[index]}" yes; elif [[ ! -r $path ]]; then fact "unreadable ${paths[index]}" yes; fi
+    limit_facts
+    for given in "${paths[@]}"; do
+        expand_home "$given"
+        if [[ ! -e $path ]] && ! sr::exists "$path"; then
+            fact "missing $given" yes
+        elif [[ ! -r $path ]]; then
+            fact "unreadable $given" yes
+        fi
     done
-    for path in "${models[@]}"; do
-        index=$path && at_home "$path"
-        if [[ -f $path/config.json ]]; then fact "config $index" "$(head -c 262144 -- "$path/config.json" | tr -d '\0')"; fi
+    for given in "${models[@]}"; do
+        expand_home "$given"
+        if [[ -f $path/config.json ]]; then fact "config $given" "$(head -c 262144 -- "$path/config.json" | tr -d '\0')"; fi
     done
-    for index in "${stores[@]}"; do fact "storage $index" "$(storage_at "$index")"; done
+    for given in "${stores[@]}"; do fact "storage $given" "$(storage_at "$given")"; done
     for tool in "${tools[@]}"; do
         if [[ $tool == pyxis ]]; then
             [[ $(srun --help 2>/dev/null) == *--container-image* ]]
@@ -48,9 +41,9 @@ facts() {
             command -v "$tool" >/dev/null
         fi || fact "absent $tool" yes
     done
-    if [[ $directives ]] && ! answer=$(sbatch --test-only <<<"$directives" 2>&1); then
-        [[ $answer =~ timed\ out|Zero\ Bytes|Unable\ to\ contact ]] || fact refusal "$answer"
+    if [[ $directives ]] && ! output=$(sbatch --test-only <<<"$directives" 2>&1); then
+        [[ $output =~ timed\ out|Zero\ Bytes|Unable\ to\ contact ]] || fact refusal "$output"
     fi
-    if [[ $id && -e $runs/$id/run.json ]]; then fact exists yes; fi
+    if [[ $id && -e $runs/$id/$path_record ]]; then fact exists yes; fi
     fact end ''
 }

@@ -1,36 +1,42 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# Submitting an ended run again.
+# shellcheck shell=bash
+# Submits an ended run again.
 
-# `number` is the next submission's, as the client saw it: of two who resume at once, one finds it taken.
+declare id
+declare number      # The next submission's number. If two clients resume at once, one finds it taken.
+declare train_again # Whether to repeat a train stage that has succeeded.
+
 resume() {
     local -r next=$number
-    local name
+    local name after_id='' sbatch_options=()
     need_slurm
     ids=()
-    trap leave EXIT
+    trap clean_up EXIT
     receive
-    dir=$runs/$id incoming=$upload/runs/$id
-    sr::create "$dir/state/submission.$next" "$(note_submission)"
+    dir=$runs/$id new_dir=$upload/$path_runs/$id
+    sr::create "$dir/$path_submission.$next" "$(print_submission)"
     outcome=$?
-    sr::exists "$dir/state/submission.$next" || cannot_store 'No space left for the submission'
+    sr::exists "$dir/$path_submission.$next" || cannot_store 'No space left for the submission'
     if ((outcome)); then
         echo "run $id has been resumed already" >&2
-        answer "$id"
+        report_runs "$id"
         return
     fi
-    rm -f -- "$dir"/state/secrets*
-    if [[ -e $incoming/state/secrets ]]; then mv -- "$incoming/state/secrets" "$dir/state/"; fi
-    for name in cancelled budget ${train_again:+done.train}; do mv -- "$dir/state/$name" "$incoming/state/" 2>/dev/null; done
-    submit "$incoming/job.sbatch"
+    rm -f -- "$dir/$path_secrets"*
+    if [[ -e $new_dir/$path_secrets ]]; then mv -- "$new_dir/$path_secrets" "$dir/$path_state/"; fi
+    # These files are moved aside, so that they can be restored if the submission fails.
+    for name in "$path_cancelled" "$path_budget" ${train_again:+"$path_done.train"}; do
+        mv -- "$dir/$name" "$new_dir/$path_state/" 2>/dev/null
+    done
+    submit "$new_dir/$path_script"
     outcome=$?
-    if ((outcome && outcome != 30)); then
-        rm -f -- "$dir/state/"{"submission.$next","new.$$"} "$dir"/state/secrets* "$workdir/active/$id"
-        mv -- "$incoming"/state/* "$dir/state/" 2>/dev/null
-        fail "$outcome" "$said"
+    if ((outcome && outcome != outcome_unknown)); then
+        rm -f -- "$dir/$path_submission.$next" "$dir/$path_new_submission.$$" "$dir/$path_secrets"* "$active/$id"
+        mv -- "$new_dir/$path_state"/* "$dir/$path_state/" 2>/dev/null
+        fail "$outcome" "$submit_error"
     fi
-    mv -f -- "$incoming"/{job.sbatch,run.json} "$dir/"
-    touch -- "$dir/run.json" "$workdir/recent/$id"
+    mv -f -- "$new_dir/$path_script" "$new_dir/$path_record" "$dir/"
+    touch -- "$dir/$path_record" "$recent/$id"
     set_visibility "$dir"
-    ((outcome == 0)) || fail 3 "$said"
-    answer "$id"
+    ((outcome == 0)) || fail 3 "$submit_error"
+    report_runs "$id"
 }

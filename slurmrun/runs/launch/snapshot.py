@@ -1,4 +1,4 @@
-"""Which files of a code folder travel: the working tree, less what git ignores and credentials."""
+"""Lists the files of a code folder to upload: the working tree, without credentials and files that git ignores."""
 
 import os
 import stat
@@ -31,7 +31,7 @@ class Snapshot(Struct, frozen=True):
 
 
 def take_snapshot(root: Path, *, without: Path | None = None) -> Snapshot:
-    """`without` is a folder to leave out: the workdir, where it lies inside the code."""
+    """`without` is a folder to leave out: the workdir, if it is inside the code folder."""
     if not root.is_dir():
         raise InputError(f"code: {root} is not a folder")
     if root.resolve() == Path.home().resolve():
@@ -43,26 +43,26 @@ def take_snapshot(root: Path, *, without: Path | None = None) -> Snapshot:
     skipped = f"{without.relative_to(root)}/" if without and without != root and without.is_relative_to(root) else "/"
     files: list[File] = []
     total = 0
-    withheld: dict[str, None] = {}
+    not_sent: dict[str, None] = {}
     for name in _git_names(root) if in_git else _walk(root, "", [("", own_rules)] if own_rules else []):
         is_ignored = own_rules.check_file(name).include if own_rules else None  # False if a rule with ! names it
         if is_ignored or name.startswith(skipped):
             continue
         if is_ignored is None and (place := credentials_at(name)) and not (in_git and _is_committed(root, name)):
-            withheld[place] = None
+            not_sent[place] = None
             continue
-        if file := _examine(root, name):
+        if file := _file_to_send(root, name):
             files.append(file)
             total += file.size
         if total > limit or len(files) > MAX_FILES:
             raise InputError(_too_large(root, files, limit_text if total > limit else f"{MAX_FILES:,} files"))
-    if withheld:
-        names = ", ".join(list(withheld)[:10])
+    if not_sent:
+        names = ", ".join(list(not_sent)[:10])
         log.warning(f"not sent, as they may hold credentials: {names}. To send one, put !NAME in {OWN_IGNORE_FILE}")
     files = [file.digested() for file in files]
-    if mended := [file.name for file in files if file.mended is not None]:
-        more = f" and {len(mended) - 1} more" if mended[1:] else ""
-        log.warning(f"{mended[0]}{more}: saved for Windows, and sent with plain line ends and no byte order mark")
+    if converted := [file.name for file in files if file.converted is not None]:
+        more = f" and {len(converted) - 1} more" if converted[1:] else ""
+        log.warning(f"{converted[0]}{more}: saved for Windows, and sent with plain line ends and no byte order mark")
     commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD") if in_git else None
     changes = _git(root, "status", "--porcelain", ".") if commit else None
     return Snapshot(files, commit.strip() if commit else None, None if changes is None else bool(changes))
@@ -78,7 +78,7 @@ def _git(folder: Path, *arguments: str) -> str | None:
 
 
 def _is_committed(root: Path, name: str) -> bool:
-    """Such a file was shared on purpose, but `.env` is often committed by mistake."""
+    """A committed file was shared on purpose, but `.env` is often committed by mistake."""
     return ".env" not in name.split("/") and bool(_git(root, "--literal-pathspecs", "ls-files", "--", name))
 
 
@@ -106,7 +106,7 @@ def _rules(path: Path) -> "GitIgnoreSpec | None":
 
 
 def _walk(root: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> Iterator[str]:
-    """Without git, its ignore files still count, the deepest first."""
+    """List the files without git. .gitignore files still apply, and the deepest one has priority."""
     if here := _rules(root / prefix / ".gitignore"):
         rules = [(prefix, here), *rules]
     try:
@@ -115,13 +115,13 @@ def _walk(root: Path, prefix: str, rules: "list[tuple[str, GitIgnoreSpec]]") -> 
         raise InputError(f"code: cannot read {root / prefix}: {error.strerror}") from None
     for entry in entries:
         name = prefix + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
-        verdicts = (spec.check_file(name.removeprefix(base)).include for base, spec in rules)
-        if entry.name in (".git", "__pycache__") or next((each for each in verdicts if each is not None), False):
+        matches = (spec.check_file(name.removeprefix(base)).include for base, spec in rules)
+        if entry.name in (".git", "__pycache__") or next((each for each in matches if each is not None), False):
             continue
         yield from _walk(root, name, rules) if name.endswith("/") else [name]
 
 
-def _examine(root: Path, name: str) -> File | None:
+def _file_to_send(root: Path, name: str) -> File | None:
     path = f"{root}/{name}"
     try:
         info = os.lstat(path)
@@ -136,7 +136,7 @@ def _examine(root: Path, name: str) -> File | None:
             if not os.path.isabs(link):
                 log.warning(f"{name} links to {target}, outside the code; the cluster must have that path too")
             return File(name, path, 0, 0o777, info.st_mtime, str(target))
-        info = os.stat(path)  # A relative link would dangle in the snapshot, so its file goes along.
+        info = os.stat(path)  # A relative link would be broken in the snapshot, so its target is uploaded.
     if not stat.S_ISREG(info.st_mode):
         return None
     return File(name, path, info.st_size, 0o755 if info.st_mode & 0o100 else 0o644, info.st_mtime)
@@ -149,5 +149,5 @@ def _too_large(root: Path, files: list[File], limit: str) -> str:
     largest = ", ".join(f"{name} ({size / 2**20:.0f} MiB)" for name, size in sizes.most_common(3))
     return (
         f"code: {root} is over the limit of {limit}; the largest parts are {largest}. "
-        f"List what need not travel in .gitignore or {OWN_IGNORE_FILE}, or raise SLURMRUN_MAX_CODE_SIZE"
+        f"List the files that the job does not need in .gitignore or {OWN_IGNORE_FILE}, or raise SLURMRUN_MAX_CODE_SIZE"
     )

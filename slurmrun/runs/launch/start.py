@@ -1,4 +1,4 @@
-"""Launching and resuming: from plans to the runs that are sent."""
+"""Launches and resumes runs: turns plans into the run directories that are uploaded."""
 
 import os
 import random
@@ -32,19 +32,19 @@ _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
 def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> tuple[str, dict[str, Plan]]:
-    """The id of the launch, and the plan of each run by its own."""
-    each_runs = combinations(sweep)
+    """Return the id of the launch, and each run's plan by that run's id."""
+    layers_per_run = combinations(sweep)
     resolve = resolver(job, site.cluster)
-    first = make_plan(resolve(each_runs[0]), job.only, job.skip)
+    first = make_plan(resolve(layers_per_run[0]), job.only, job.skip)
     suffix = "".join(random.SystemRandom().choices(_ID_LETTERS, k=4))
     base = f"{first.slug}-{time.strftime('%m%d')}-{suffix}" if run_id is None else check_new_id(run_id)
     if not sweep:
         return base, {base: first}
     plans = {}
-    for number, layers in enumerate(each_runs):
-        own_id = check_new_id(f"{base}-{number:0{len(str(len(each_runs) - 1))}}")
+    for number, layers in enumerate(layers_per_run):
+        own_id = check_new_id(f"{base}-{number:0{len(str(len(layers_per_run) - 1))}}")
         own = {"tags.sweep": base}
-        for key in ("output", "upload"):  # The runs must not write over one another.
+        for key in ("output", "upload"):  # The runs must not overwrite each other's files.
             if (place := getattr(first.recipe, key)) and not any(key in layer.data for layer in layers):
                 own[key] = f"{place.rstrip('/')}/{own_id}"
         extra = [*layers, *(overrides.from_value(key, value, "--sweep") for key, value in own.items())]
@@ -55,8 +55,8 @@ def plan_runs(site: Site, job: Job, sweep: Sweep, run_id: str | None) -> tuple[s
 def launch(
     site: Site, launch_id: str, plans: dict[str, Plan], after: str | None, check: bool, progress: Progress | None
 ) -> list[Run]:
-    (first_id, first), every = next(iter(plans.items())), list(plans.values())
-    secrets = [_secrets(plan) for plan in every]
+    (first_id, first), all_plans = next(iter(plans.items())), list(plans.values())
+    secrets = [_secrets(plan) for plan in all_plans]
     snapshot = _snapshot(first)
     commit, dirty = (snapshot.commit, snapshot.dirty) if snapshot else (None, None)
     runs = [
@@ -64,16 +64,16 @@ def launch(
         for (run_id, plan), own in zip(plans.items(), secrets, strict=True)
     ]
     project = f"{first.recipe.visibility}-{delta.project_key(first.local_code)}" if first.local_code else ""
-    packer = ThreadPoolExecutor(1)  # It works while we log in.
+    packer = ThreadPoolExecutor(1)  # It packs the archive while we log in.
     packed = packer.submit(pack_runs, runs)
     packer.shutdown(wait=False)
 
     def new_code(facts: dict[str, str]) -> Iterable[bytes]:
         return pack_code(delta.compare(snapshot.files if snapshot else (), facts, project), list(plans), progress)
 
-    def runs_if_sound(facts: dict[str, str]) -> Iterable[bytes]:
+    def runs_if_checks_pass(facts: dict[str, str]) -> Iterable[bytes]:
         if check and "exists" not in facts:
-            found = preflight.findings(every, facts, waits=after is not None)
+            found = preflight.findings(all_plans, facts, waits=after is not None)
             refuse_errors(found)
             for finding in found:
                 log.warning(str(finding))
@@ -84,18 +84,18 @@ def launch(
         return send(
             site,
             "launch",
-            [*([Reply(new_code)] if snapshot else []), Reply(runs_if_sound, awaits_facts=check)],
+            [*([Reply(new_code)] if snapshot else []), Reply(runs_if_checks_pass, awaits_facts=check)],
             advice,
             project=project,
             id=first_id,
             ids=list(plans),
             after=after,
-            source_runs=[plan.source_run or "" for plan in every],
-            dependencies=[plan.allocation.options.get("dependency") or "" for plan in every],
+            source_runs=[plan.source_run or "" for plan in all_plans],
+            dependencies=[plan.allocation.options.get("dependency") or "" for plan in all_plans],
             visibility=first.recipe.visibility,
-            hidden=sorted({name for own in secrets for name in own}),
-            checked=check,
-            **(preflight.questions(every) if check else {}),
+            secret_names=sorted({name for own in secrets for name in own}),
+            preflight=check,
+            **(preflight.fact_settings(all_plans) if check else {}),
         )
     except KeyboardInterrupt:
         log.warning(f"The job may or may not be queued. {advice}")
@@ -114,7 +114,7 @@ def resume(site: Site, name: str, changes: Job) -> Run:
     plan = make_plan(resolved, changes.only, changes.skip)
     if not changes.only and not changes.skip:
         before = plan.selected
-        with suppress(InputError):  # The changes may mend what an earlier release let through.
+        with suppress(InputError):  # The stored recipe may be invalid today, and the changes may fix it.
             before = make_plan(resolve_again(stored.recipe, stored.accelerator, Job(), site.cluster)).selected
         plan = make_plan(resolved, *as_before(plan.stages, stored.stages, before, plan.selected))
     again = NewRun(
@@ -129,7 +129,7 @@ def resume(site: Site, name: str, changes: Job) -> Run:
         number=len(directory.submissions),
         train_again=run.state == "succeeded" and "train" in plan.selected,
         visibility=plan.recipe.visibility,
-        hidden=list(again.secrets),
+        secret_names=list(again.secrets),
     )[0]
 
 

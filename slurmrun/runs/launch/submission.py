@@ -1,4 +1,4 @@
-"""Sending runs to the cluster: one remote command, which is safe to repeat."""
+"""Sends runs to the cluster in one remote command, which is safe to repeat."""
 
 import queue
 import threading
@@ -11,7 +11,8 @@ from typing import NamedTuple
 from slurmrun.errors import InputError, UnreachableError
 from slurmrun.runs.launch import preflight
 from slurmrun.runs.reader import as_file
-from slurmrun.runs.site import Setting, Site, log
+from slurmrun.runs.scripts import Setting
+from slurmrun.runs.site import Site, log
 from slurmrun.runs.state import tracking
 from slurmrun.runs.state.directory import parse_report
 from slurmrun.runs.state.run import Run
@@ -21,23 +22,23 @@ _RETRY_DELAYS = (0.5, 1, 2, 4, 8)
 
 
 class Reply(NamedTuple):
-    """A part of the archive, made of the cluster's next round of facts."""
+    """A part of the archive, which is built from the next group of facts that the cluster sends."""
 
     make: Callable[[dict[str, str]], Iterable[bytes]]
     awaits_facts: bool = True
 
 
 class _NoAnswerError(UnreachableError):
-    """The link held, and Slurm was silent."""
+    """The connection worked, but Slurm did not answer."""
 
 
 def send(site: Site, function: str, replies: Sequence[Reply], advice: str, **settings: Setting) -> list[Run]:
-    """A link that breaks is tried again, since the cluster knows a repeat by its id. One that never opened is not."""
+    """Retry if the connection breaks, but not if it never opened. The cluster recognises a repeat by the run's id."""
     opened = threading.Event()
     delays = iter(_RETRY_DELAYS)
     while True:
         try:
-            return _converse(site, function, replies, opened, settings)
+            return _send_once(site, function, replies, opened, settings)
         except UnreachableError as error:
             if isinstance(error, LoginRefusedError) or not opened.is_set():
                 raise
@@ -48,10 +49,10 @@ def send(site: Site, function: str, replies: Sequence[Reply], advice: str, **set
             time.sleep(delay)
 
 
-def _converse(
+def _send_once(
     site: Site, function: str, replies: Sequence[Reply], opened: threading.Event, settings: dict[str, Setting]
 ) -> list[Run]:
-    """A reply travels while the cluster gathers its next facts. Only the archive's end is the word to go on."""
+    """Upload each reply while the cluster collects its next facts. It submits only after the archive is complete."""
     parts: queue.SimpleQueue[Iterable[bytes] | None] = queue.SimpleQueue()
     refusal: InputError | None = None
     archive = takewhile(lambda _: refusal is None, chain.from_iterable(iter(parts.get, None)))
@@ -69,7 +70,7 @@ def _converse(
             parts.put(None)
         if refusal:
             with suppress(UnreachableError):
-                source.read()  # until the cluster has removed what it got
+                source.read()  # Wait until the cluster has deleted the partial upload.
             raise refusal
         output = source.read()
     try:

@@ -1,52 +1,57 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# One submission of a run, which makes one job at most.
+# shellcheck shell=bash
+# Submits the run `id` in `dir` as its submission `number`. This creates at most one job.
 
-note_submission() {
-    now
+outcome_unknown=30 # The status of `submit` when the job may or may not exist.
+
+# print_submission [JOB]. Prints the content of a submission file, and sets `now`.
+print_submission() {
+    printf -v now '%(%s)T' -1
     printf '{"t": %d%s%s}\n' "$now" "${1:+, \"job\": \"$1\"}" "${after_id:+, \"after\": \"$after_id\"}"
 }
 
 record_job() {
-    note_submission "$1" 1<>"$dir/state/new.$$" && mv -f -- "$dir/state/new.$$" "$dir/state/submission.$number"
+    local -r temporary=$dir/$path_new_submission.$$
+    print_submission "$1" 1<>"$temporary" && mv -f -- "$temporary" "$dir/$path_submission.$number"
 }
 
-# submit SCRIPT. Returns 0 with a job; else 2, 3 or 4 with none; or 30 if there is no telling.
+# submit SCRIPT. Returns 0 and sets `job` if there is a job. Otherwise it sets `submit_error`, and returns
+# a status for `fail` (2, 3 or 4) or `outcome_unknown`.
 submit() {
-    local try output line numbers
-    local -r log=$dir/logs/slurm.log
-    # The job's record gets its room now, in case the disk fills meanwhile.
-    if ! { : >"$workdir/active/$id" && echo >"$dir/state/new.$$"; } 2>/dev/null; then
-        said="there is no room in $workdir; free some, and try again"
+    local try output line numbers queue_known
+    local -r log=$dir/$path_logs/$path_slurm_log
+    # Reserve space for the job's id now, in case the disk fills while sbatch runs.
+    if ! { : >"$active/$id" && echo >"$dir/$path_new_submission.$$"; } 2>/dev/null; then
+        submit_error="there is no room in $workdir; free some, and try again"
         return 2
     fi
     for try in 1 2 3; do
-        # Not from a working directory that may be gone.
+        # sbatch runs in /, because the current directory may have been deleted.
         output=$(cd / && exec sbatch --parsable --chdir="$dir" --output="${log//%/%%}" "${sbatch_options[@]}" \
-            "$1" "$dir" "$number" 2>"$upload/said" </dev/null)
-        outcome=$? said='' numbers=()
-        if [[ -s $upload/said ]]; then said=$(<"$upload/said"); fi
+            "$1" "$dir" "$number" 2>"$upload/stderr" </dev/null)
+        outcome=$? submit_error='' numbers=()
+        if [[ -s $upload/stderr ]]; then submit_error=$(<"$upload/stderr"); fi
         while read -r line; do
             if [[ ${line%$'\r'} =~ ^(Submitted\ batch\ job\ )?([0-9]+)(\;.*|\ on\ cluster\ .*)?$ ]]; then numbers+=("${BASH_REMATCH[2]}"); fi
         done <<<"$output"
         if ((outcome == 0 && ${#numbers[@]} == 1)); then
             job=${numbers[0]}
         else
-            # The job may be there all the same. It is known by its directory, as sites rewrite comments.
-            job=''
-            read_queue && answered=yes || answered=''
+            # The job may exist anyway. Look for it by its directory, because some sites rewrite job comments.
+            job='' queue_known=''
+            if read_queue; then queue_known=yes; fi
             current_job "$id"
             if [[ -z $job ]] && ((outcome == 0 && ${#numbers[@]})); then job=${numbers[${#numbers[@]} - 1]}; fi
         fi
         if [[ $job ]]; then
-            if [[ $said ]]; then printf '%s\n' "$said" >&2; fi
+            if [[ $submit_error ]]; then printf '%s\n' "$submit_error" >&2; fi
             record_job "$job"
             return 0
         fi
-        said=${said:-${output:-sbatch ended with status $outcome}}
-        if [[ $said == *'Unable to contact slurm controller'* ]] && ((try == 1)); then return 3; fi
-        # Not for "temporarily unable": the queue is full, and sbatch has itself tried for two minutes.
-        [[ $outcome == 0 || $said =~ timed\ out|Zero\ Bytes|[Cc]onnection|Unable\ to\ contact ]] || return 4
-        [[ $answered && $outcome != 0 ]] || return 30
+        submit_error=${submit_error:-${output:-sbatch ended with status $outcome}}
+        if [[ $submit_error == *'Unable to contact slurm controller'* ]] && ((try == 1)); then return 3; fi
+        # "temporarily unable" is not retried: the queue is full, and sbatch has already retried for two minutes.
+        [[ $outcome == 0 || $submit_error =~ timed\ out|Zero\ Bytes|[Cc]onnection|Unable\ to\ contact ]] || return 4
+        [[ $queue_known && $outcome != 0 ]] || return "$outcome_unknown"
         sleep "$try"
         read_queue && current_job "$id"
         if [[ $job ]]; then record_job "$job" && return 0; fi
@@ -54,7 +59,8 @@ submit() {
     return 3
 }
 
-answer() {
+# report_runs ID...
+report_runs() {
     read_queue || queue=''
     selected=("$@")
     report

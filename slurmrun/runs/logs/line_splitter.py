@@ -1,14 +1,14 @@
-"""A log's bytes as lines, in whatever pieces they arrive."""
+"""Splits a log's bytes into lines, however they are divided into chunks."""
 
 LONGEST_LINE = 1 << 20
 
 
 class LineSplitter:
-    """A progress bar redraws itself with \\r for hours, so each drawing is a line. A huge line comes in parts."""
+    """Each update of a progress bar, which ends with \\r, counts as a line. A very long line is split into parts."""
 
     def __init__(self) -> None:
         self._rest = bytearray()
-        self._drawn = False  # whether \r has ended a line since the last \n, which then adds no empty one
+        self._after_return = False  # If \r has ended a line since the last \n, the next \n adds no empty line.
 
     @property
     def has_rest(self) -> bool:
@@ -26,16 +26,16 @@ class LineSplitter:
                     break
                 text = bytes(self._rest)
                 self._rest.clear()
-            if text or (ending != b"\r" and not self._drawn):
+            if text or (ending != b"\r" and not self._after_return):
                 lines.append(text)
-            self._drawn = ending == b"\r" and (self._drawn or bool(text))
+            self._after_return = ending == b"\r" and (self._after_return or bool(text))
         return lines
 
     def _full_parts(self) -> list[bytes]:
         parts = []
         while len(self._rest) > LONGEST_LINE:
             cut = LONGEST_LINE
-            while self._rest[cut] & 0xC0 == 0x80 and cut > LONGEST_LINE - 3:  # not inside a character
+            while self._rest[cut] & 0xC0 == 0x80 and cut > LONGEST_LINE - 3:  # Do not split a UTF-8 character.
                 cut -= 1
             parts.append(bytes(self._rest[:cut]))
             del self._rest[:cut]

@@ -1,4 +1,4 @@
-"""Bringing a run's metrics up to date. Only what is new travels; the rest is in a cache that may be deleted."""
+"""Updates a run's metrics. Only new lines are downloaded; the rest come from a cache that is safe to delete."""
 
 import hashlib
 import re
@@ -7,18 +7,21 @@ from contextlib import suppress
 
 import msgspec
 
-from slurmrun import home
+from slurmrun import accelerators, home
 from slurmrun.files import write_whole
 from slurmrun.metrics import lines, samples
 from slurmrun.metrics.model import Metrics, Step
+from slurmrun.runs import layout
+from slurmrun.runs.layout import Events
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.site import Site
 from slurmrun.runs.state import tracking
 from slurmrun.runs.state.directory import Directory
+from slurmrun.runs.state.events import of_kind
 from slurmrun.runs.state.history import training_start
 from slurmrun.runs.state.run import Run
 
-_LOG = re.compile(r"attempt-([0-9]+)/train\.([0-9]+)\.log")
+_LOG = re.compile(layout.stage_log_pattern("train"))
 
 
 class _Cache(msgspec.Struct):
@@ -34,8 +37,8 @@ def collect(site: Site, names: Sequence[str]) -> list[Metrics]:
 
 
 def _refreshed(site: Site, run: Run, directory: Directory) -> _Cache:
-    # An id can be used again after `rm`.
-    identity = f"2 {site.cluster.profile.host} {run.dir} {run.submitted} {directory.submissions[0].job_id}"
+    # The number is the version of the cache's format. The time and job id are there because `rm` frees a run's id.
+    identity = f"3 {site.cluster.profile.host} {run.dir} {run.submitted} {directory.submissions[0].job_id}"
     path = home.cache_dir() / "metrics" / hashlib.sha256(identity.encode()).hexdigest()[:24]
     try:
         cache = msgspec.msgpack.decode(path.read_bytes(), type=_Cache)
@@ -73,16 +76,16 @@ def _read_new(site: Site, run: Run, cache: _Cache) -> bool:
 
 
 def merge(series: dict[str, lines.Series]) -> dict[int, lines.Values]:
-    """One series. An attempt replaces the steps that it replays, and a lower rank's word counts first."""
+    """Merge the logs into one series. A later attempt replaces the steps it repeats, and a lower rank has priority."""
     attempts: dict[int, dict[int, lines.Values]] = {}
-    places = sorted(((int(m[1]), -int(m[2])), name) for name in series if (m := _LOG.fullmatch(name)))
+    places = sorted(((int(m[1]), -int(m[3])), name) for name in series if (m := _LOG.fullmatch(name)))
     for (attempt, _), name in places:
         own = attempts.setdefault(attempt, {})
         for step, values in series[name].steps.items():
             own[step] = own[step] | values if step in own else values
     merged: dict[int, lines.Values] = {}
     for own in filter(None, attempts.values()):
-        # A resumed trainer may begin with a validation of the step that it loaded, which keeps its other values.
+        # A resumed trainer may first validate the step that it loaded. That step keeps its other values.
         first = min(own)
         loaded = merged.get(first, {}) | own[first]
         merged = {step: values for step, values in merged.items() if step < first} | own | {first: loaded}
@@ -93,11 +96,12 @@ def _metrics(run: Run, directory: Directory, cache: _Cache, now: int) -> Metrics
     steps = merge(cache.series)
     devices, hosts = samples.arrange(cache.samples)
     totals = [each.total for each in cache.series.values() if each.total]
-    stages = [event for event in directory.events if event["event"] == "stage"]
+    stages = of_kind(directory.events, Events.STAGE)
     began = training_start(directory.events) or now
     notes = samples.observations(devices, began, next((event["t"] for event in stages if event["t"] > began), now))
     if run.devices_per_node and hosts and not devices:
-        notes.append("there are no device samples: nvidia-smi or npu-smi is missing, or gave no answer")
+        tools = " or ".join(each.tool for each in accelerators.WITH_DEVICES)
+        notes.append(f"there are no device samples: {tools} is missing, or gave no answer")
     return Metrics(
         id=run.id,
         name=run.name,

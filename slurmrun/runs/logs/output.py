@@ -1,4 +1,4 @@
-"""A run's output, line by line, once or as it grows."""
+"""Reads a run's output line by line, and can follow it as it grows."""
 
 import re
 import time
@@ -9,15 +9,18 @@ from msgspec import Struct
 
 from slurmrun.config.reader import suggest
 from slurmrun.errors import InputError, UnreachableError
+from slurmrun.runs import layout
+from slurmrun.runs.layout import Events
 from slurmrun.runs.logs.line_splitter import LineSplitter
 from slurmrun.runs.reader import as_file
 from slurmrun.runs.site import Site, log
 from slurmrun.runs.state import tracking
 from slurmrun.runs.state.directory import Directory
+from slurmrun.runs.state.events import of_kind
 from slurmrun.runs.state.run import Run
 from slurmrun.transport import LoginRefusedError, Stream
 
-_PATH = re.compile(r"attempt-([0-9]+)/(.+)\.([0-9]+)\.log")
+_PATH = re.compile(layout.stage_log_pattern())
 
 
 class LogLine(Struct, frozen=True):
@@ -28,7 +31,7 @@ class LogLine(Struct, frozen=True):
     stage: str | None = None
     rank: int | None = None
     node: str | None = None
-    nodes: int = 1  # how many the run has
+    nodes: int = 1  # The run's number of nodes.
 
 
 class Selection(Struct, frozen=True):
@@ -61,9 +64,9 @@ def read_logs(
         except LoginRefusedError:
             raise
         except UnreachableError:
-            pass  # The next call says so, and waits for the link.
+            pass  # The next call reports it, and waits for the connection.
         time.sleep(max(0.0, asked + min(0.3 + (asked - began) / 60, 2) - time.monotonic()))
-        run = tracking.persistently(lambda: tracking.one(site, directory.id)[0], None)
+        run = tracking.with_retries(lambda: tracking.one(site, directory.id)[0], None)
     while True:
         try:
             yield from reader.read(0)
@@ -71,18 +74,18 @@ def read_logs(
         except UnreachableError:
             if not follow:
                 raise
-            tracking.persistently(lambda: tracking.one(site, directory.id), None)
+            tracking.with_retries(lambda: tracking.one(site, directory.id), None)
     yield from reader.rest()
 
 
 def _attempt_to_follow(run: Run) -> int:
-    """Slurm's state cannot tell: a job runs before it notes its start, and may note it just after squeue's answer."""
+    """Slurm's state is not enough: a job runs before it records its start, and may record it just after squeue."""
     has_new_job = run.is_live and run.history and run.history[-1].job_id != run.job_id
     return run.attempt + 1 if has_new_job else run.attempt
 
 
 def check_pattern(pattern: str | None) -> None:
-    """Its syntax is for the cluster's grep to judge."""
+    """Check only the encoding. grep on the cluster checks the syntax."""
     if pattern and re.search("[\0\ud800-\udfff]", pattern):
         raise InputError("--grep: a pattern must be UTF-8 text with no NUL")
 
@@ -91,7 +94,7 @@ def _check(run: Run, directory: Directory, selection: Selection) -> None:
     check_pattern(selection.grep)
     if selection.attempt is not None and not 0 <= selection.attempt <= run.attempt:
         raise InputError(f"--attempt {selection.attempt}: the attempts of {run.id} go from 0 to {run.attempt}")
-    stages = [*directory.record.plan.stages, *(each["name"] for each in directory.events if each["event"] == "stage")]
+    stages = [*directory.record.plan.stages, *(event["name"] for event in of_kind(directory.events, Events.STAGE))]
     if selection.stage is not None and selection.stage not in stages:
         raise InputError(f"--stage {selection.stage}: no such stage; {suggest(selection.stage, dict.fromkeys(stages))}")
     node, names = selection.node, directory.node_names
@@ -150,7 +153,7 @@ class _LogReader:
                 self.offsets[path] = start = int(offset)
 
     def rest(self) -> Iterator[LogLine]:
-        """Last lines that have no newline."""
+        """Yield the last line of each log, if it does not end with a newline."""
         for (path, node), splitter in self.splitters.items():
             if splitter.has_rest:
                 yield from self._lines(path, node, b"\n")

@@ -1,20 +1,24 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-declare -A offsets
-# grep holds a whole line in memory, so it gets a log a block at a time.
-longest_line=$((1 << 20)) block=$((16 << 20))
+# shellcheck shell=bash
+# Sends the new bytes of a run's logs: a line "PATH NODE OFFSET LENGTH", and then that many bytes.
+# With a `pattern`, LENGTH is 0 and each match follows as "DISTANCE:TEXT", where DISTANCE is counted from OFFSET.
 
-# Sends the new bytes of a run's logs: a line "PATH NODE OFFSET LENGTH", then that many bytes.
-# `offsets` has what the client has seen, so a reconnection goes on where it was.
-# With a `pattern` the length is 0, and lines "DISTANCE:TEXT" follow: the matches, each with its place after OFFSET.
+declare id attempt
+declare node stage tail # Only this node, only this stage, and only this many lines per node. Each may be empty.
+declare later_attempts  # Whether to continue with the attempts after `attempt`.
+declare seconds         # How long to follow a live run.
+declare -A offsets      # How much of each log the client has, so that it can continue after a reconnection.
+
+# grep keeps a whole line in memory, so it is given one block of a log at a time.
+longest_line=$((1 << 20)) block=$((16 << 20))
 
 # Sets `files` and `file_nodes`, in the order in which the stages ran.
 list_attempt() {
-    local -r folder=attempt-$1
+    local -r folder=$path_attempt-$1
     local stages=() name rank
     nodes=() files=() file_nodes=()
     sr::refresh "$folder"
-    mapfile -t nodes 2>/dev/null <"$folder/nodes"
-    mapfile -t stages 2>/dev/null <"$folder/stages"
+    mapfile -t nodes 2>/dev/null <"$folder/$path_node_list"
+    mapfile -t stages 2>/dev/null <"$folder/$path_stage_list"
     for name in "${stages[@]}"; do
         [[ -z $stage || $stage == "$name" ]] || continue
         for rank in "${!nodes[@]}"; do
@@ -22,15 +26,15 @@ list_attempt() {
             if [[ -e $folder/$name.$rank.log ]]; then files+=("$folder/$name.$rank.log") file_nodes+=("${nodes[rank]}"); fi
         done
     done
-    for name in "$folder/slurmrun.log" slurm.log; do
+    for name in "$folder/$path_script_log" "$path_slurm_log"; do
         if [[ -e $name ]]; then files+=("$name") file_nodes+=(-); fi
     done
 }
 
-# FILE FROM TO. Each drawing of a progress bar is a line.
+# lines_between FILE FROM TO. Each update of a progress bar counts as a line.
 lines_between() { tail -c "+$(($2 + 1))" -- "$1" | head -c "$(($3 - $2))" | tr '\r' '\n'; } 2>/dev/null
 
-# FILE FLOOR AT. Sets `start` to that of the line in which AT lies, or to AT itself in a line that is far too long.
+# find_start FILE FLOOR AT. Sets `start` to the start of the line that contains AT, or to AT if the line is too long.
 find_start() {
     local -r back=$(($3 - $2 > longest_line ? longest_line : $3 - $2))
     start=$3
@@ -39,15 +43,15 @@ find_start() {
     if (($3 - start == longest_line)); then start=$3; fi
 }
 
-# FILE FROM SIZE. Sets `end`. While a log grows, a line that is half written waits for its other half.
+# find_end FILE FROM SIZE. Sets `end`. While following a log, an unfinished last line is left for the next pass.
 find_end() {
     local start=$3
     if ((seconds)); then find_start "$@"; fi
     end=$start
 }
 
-# FILE FLOOR END WANTED BLOCK GREP... Sets `found` and `first`: how many of the last lines that are wanted there are,
-# and where they begin. It goes back a block at a time, so that a huge log is seldom read.
+# find_last FILE FLOOR END WANTED BLOCK GREP... Looks for the last WANTED matching lines. Sets `found` to their number
+# and `first` to the offset of the first one. It reads backwards in blocks, so it rarely reads all of a large log.
 find_last() {
     local to=$3 span=$longest_line start count distance
     found=0 first=$3
@@ -60,7 +64,7 @@ find_last() {
     done
 }
 
-# FILE WANTED. Sets `found` and `first` for its last lines.
+# last_lines FILE WANTED. Sets `found` and `first` for the last lines of the file.
 last_lines() {
     local size lines bytes
     size=$(stat -c %s -- "$1")
@@ -68,14 +72,14 @@ last_lines() {
     if ((bytes)) && [[ $(tail -c 1 -- "$1" | tr -c '\n' x) ]]; then lines=$((lines + 1)); fi
     local -r floor=$((size > bytes ? size - bytes : 0))
     found=0 first=$floor
-    # To tail, hours of a progress bar are one line.
+    # tail counts all updates of a progress bar as one line.
     if ((bytes > longest_line)) || tail -n "$2" -- "$1" | grep -aq $'\r'; then
         find_last "$1" "$floor" "$size" "$2" "$longest_line" env LC_ALL=C grep -a -e .
     fi
     if ((found < $2)); then found=$((found > lines ? found : lines)) first=$floor; fi
 }
 
-# FILE WANTED. The same for its last matches.
+# last_matches FILE WANTED. Does the same for the last lines that match `pattern`.
 last_matches() {
     local end
     find_end "$1" 0 "$(stat -c %s -- "$1")"
@@ -95,7 +99,7 @@ skip_to_tail() {
     done
 }
 
-# FILE NODE FROM SIZE
+# send_matches FILE NODE FROM SIZE
 send_matches() {
     local from=$3 start end
     find_end "$1" "$3" "$4"
@@ -108,7 +112,7 @@ send_matches() {
     done
 }
 
-# FILE NODE SIZE
+# send_up_to FILE NODE SIZE
 send_up_to() {
     local -r from=${offsets[$1]:-0}
     (($3 > from)) || return 0
@@ -117,12 +121,12 @@ send_up_to() {
         return
     fi
     echo "$1 $2 $from $(($3 - from))" || exit
-    # Padded, so that a file that shrinks meanwhile cannot break the framing.
+    # The padding keeps the announced length correct even if the file shrinks in the meantime.
     { tail -c "+$((from + 1))" -- "$1" && yes ''; } 2>/dev/null | head -c "$(($3 - from))"
     offsets[$1]=$3
 }
 
-# SCRIPT_LOG STAGE. Sends what the script said up to that stage's start.
+# announce SCRIPT_LOG STAGE. Sends the batch script's own log up to the start of that stage.
 announce() {
     local at line
     if IFS=: read -r at line < <(grep -abx -m 1 -e "slurmrun [0-9:]* stage $2" -- "$1" 2>/dev/null); then
@@ -130,13 +134,13 @@ announce() {
     fi
 }
 
-# [GOES_ON]
+# send_new [LIVE]. LIVE is empty on the last pass over an attempt.
 send_new() {
-    local -r script_log=attempt-$attempt/slurmrun.log
+    local -r script_log=$path_attempt-$attempt/$path_script_log
     local index sizes script_size name announced=''
-    # NFS tells a file's true size only once it has been opened, and the last look must miss nothing.
-    [[ $1 ]] || for name in "attempt-$attempt"/*.log slurm.log; do : 2>/dev/null <"$name"; done
-    # Measured first, so that the news of a stage's end cannot overtake its output.
+    # NFS reports a file's current size only after it has been opened, and the last pass must not miss anything.
+    [[ $1 ]] || for name in "$path_attempt-$attempt"/*.log "$path_slurm_log"; do : 2>/dev/null <"$name"; done
+    # This size is read first, so that the message about a stage's end is never sent before the stage's output.
     script_size=$(stat -c %s -- "$script_log" 2>/dev/null)
     list_attempt "$attempt"
     ((${#files[@]})) || return 0
@@ -158,16 +162,16 @@ logs() {
     local -r deadline=$((SECONDS + seconds))
     local live
     if [[ $pattern ]]; then check_pattern; fi
-    cd -- "$runs/$id/logs" || fail 2 "run $id has been removed"
+    cd -- "$runs/$id/$path_logs" || fail 2 "run $id has been removed"
     if [[ $tail ]]; then
         list_attempt "$attempt"
         skip_to_tail
     fi
     while :; do
         live=''
-        sr::refresh "$workdir/active" .
-        if ((SECONDS < deadline)) && [[ -e $workdir/active/$id ]]; then live=yes; fi
-        while [[ $later_attempts && -d attempt-$((attempt + 1)) ]]; do
+        sr::refresh "$active" .
+        if ((SECONDS < deadline)) && [[ -e $active/$id ]]; then live=yes; fi
+        while [[ $later_attempts && -d $path_attempt-$((attempt + 1)) ]]; do
             send_new
             attempt=$((attempt + 1))
         done

@@ -1,4 +1,4 @@
-"""What Slurm's own daemons logged about a run's jobs."""
+"""Reads what Slurm's own daemons logged about a run's jobs."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ NOTE = "note: "
 
 
 def job_pattern(job_ids: list[str]) -> str:
-    """An ERE, to be matched in any case. A bare number could be a time, a user's id, a task or a signal."""
+    """Return an ERE for case-insensitive use. A number alone could be a time, a user id, a task or a signal."""
     ids = f"({'|'.join(job_ids)})"
     return rf"(job(_?id| id)?[ =:]+|stepid=|step ){ids}([^0-9]|$)|\[{ids}(\.[a-z0-9]+)?\] "
 
@@ -25,7 +25,7 @@ def read_slurm_logs(site: Site, run: Run, directory: Directory, grep: str | None
     with site.start(
         "slurm_logs",
         directory.node_names,
-        about=job_pattern(job_ids),
+        job_pattern=job_pattern(job_ids),
         pattern=grep,
         tail=tail,
         job=run.job_id if run.slurm_state == "RUNNING" else None,

@@ -1,4 +1,4 @@
-"""A port on the client's loopback, each of whose connections is carried to a node by a command of its own."""
+"""Forwards a loopback port of the client to a node. Each connection uses its own remote command."""
 
 import re
 import socket
@@ -10,11 +10,11 @@ from slurmrun.errors import InputError, SlurmrunError
 from slurmrun.transport import Stream
 from slurmrun.transport.base import TICK, last_line
 
-Dial = Callable[[int, Iterable[bytes]], Stream]
+Connect = Callable[[int, Iterable[bytes]], Stream]
 
 
 class Forward:
-    """Takes its port at once, so that one in use is known before anything queues."""
+    """Opens its port immediately, so that a port in use is reported before any job is submitted."""
 
     def __init__(self, text: str) -> None:
         found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text)
@@ -35,8 +35,8 @@ class Forward:
         self._closed = False
         self._connections: set[socket.socket] = set()
 
-    def serve(self, dial: Dial, report: Callable[[str], None]) -> None:
-        threading.Thread(target=self._accept, args=(dial, report), daemon=True).start()
+    def serve(self, connect: Connect, report: Callable[[str], None]) -> None:
+        threading.Thread(target=self._accept, args=(connect, report), daemon=True).start()
 
     def close(self) -> None:
         self._closed = True
@@ -45,27 +45,27 @@ class Forward:
                 each.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
-    def _accept(self, dial: Dial, report: Callable[[str], None]) -> None:
+    def _accept(self, connect: Connect, report: Callable[[str], None]) -> None:
         while not self._closed:
             with suppress(OSError):
                 connection, _ = self._listener.accept()
                 self._connections.add(connection)
-                threading.Thread(target=self._carry, args=(connection, dial, report), daemon=True).start()
+                threading.Thread(target=self._relay, args=(connection, connect, report), daemon=True).start()
 
-    def _carry(self, connection: socket.socket, dial: Dial, report: Callable[[str], None]) -> None:
-        said = bytearray()
+    def _relay(self, connection: socket.socket, connect: Connect, report: Callable[[str], None]) -> None:
+        stderr = bytearray()
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            with dial(self.port, _received(connection)) as stream:
-                for chunk in stream.converse(said.extend):
+            with connect(self.port, _received(connection)) as stream:
+                for chunk in stream.converse(stderr.extend):
                     connection.sendall(chunk)
         except SlurmrunError as error:
-            said += str(error).encode()
+            stderr += str(error).encode()
         except OSError:
-            pass  # the program on this side has left
+            pass  # The local program has closed the connection.
         finally:
-            if said and not self._closed:
-                report(f"--forward {self.port}: {last_line(said.decode(errors='replace'))}")
+            if stderr and not self._closed:
+                report(f"--forward {self.port}: {last_line(stderr.decode(errors='replace'))}")
             self._connections.discard(connection)
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)

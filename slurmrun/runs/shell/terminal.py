@@ -1,32 +1,32 @@
-"""A terminal, or one command, beside a running job or in an allocation of its own."""
+"""Opens a terminal, or runs one command, inside a running job or in a new allocation."""
 
 import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 
 import msgspec
 
 from slurmrun import quoting
 from slurmrun.config.job import Job
-from slurmrun.errors import InputError, SlurmrunError, WaitTimeoutError
+from slurmrun.errors import InputError, SlurmrunError
+from slurmrun.runs import manage
+from slurmrun.runs.scripts import Setting
 from slurmrun.runs.shell.forward import Forward
-from slurmrun.runs.site import Setting, Site, log
+from slurmrun.runs.site import Site, log
 from slurmrun.runs.state import tracking
-from slurmrun.runs.state.directory import parse_report
 from slurmrun.runs.state.run import Run
 from slurmrun.transport import Stream
 from slurmrun.transport.console import Console
 
-# The allocation waits after its last setup line, and leaves alone all that a real run of the recipe owns.
-_HOLDER = (
+# The allocation waits after its last setup line. It must not touch the files of a real run of the same recipe.
+_SHELL_OVERRIDES = (
     'setup=["terminal::hold"]',
     *(f"{key}=!unset" for key in ("output", "upload", "notify", "restart", "stages.train.creates")),
     "restart.when=[]",
     "tags.shell=yes",
 )
-_RELEASE_PATIENCE = 15
 
 
 def open_shell(site: Site, name: str, *, node: str | None, command: Sequence[str], forward: Sequence[str]) -> int:
@@ -44,9 +44,9 @@ def open_fresh_shell(
     command: Sequence[str],
     forward: Sequence[str],
 ) -> int:
-    holder = _holder(plan_job)
+    shell_job = _shell_job(plan_job)
     with _listening(forward) as forwards:
-        run = launch(holder)
+        run = launch(shell_job)
         try:
             log.warning(f"run {run.id} is job {run.job_id} on {run.cluster}; it ends when you leave")
             return _enter(site, run, node, command, forwards, fresh=True)
@@ -54,20 +54,18 @@ def open_fresh_shell(
             _release(site, run)
 
 
-def _holder(job: Job) -> Job:
+def _shell_job(job: Job) -> Job:
     if job.only or job.skip:
         raise InputError("a shell runs no stage, so --only and --skip do not apply")
     given = job.set
     if isinstance(given, Mapping):
         given = [f"{key}={json.dumps(value, ensure_ascii=False, default=str)}" for key, value in given.items()]
-    return msgspec.structs.replace(job, only=["train"], set=[*given, *_HOLDER])
+    return msgspec.structs.replace(job, only=["train"], set=[*given, *_SHELL_OVERRIDES])
 
 
 def _release(site: Site, run: Run) -> None:
     try:
-        report = parse_report(site.call("cancel", [run.id]))
-        with suppress(WaitTimeoutError):
-            tracking.wait(site, report, _RELEASE_PATIENCE)
+        manage.cancel(site, [run.id])
         log.warning(f"{run.id} is released")
     except SlurmrunError as error:
         log.warning(f"{error}\n{run.id} is not released; it ends by itself when it has run for a while with no shell")
@@ -90,16 +88,16 @@ def _enter(
     place: dict[str, Setting] = {"job": run.job_id, "node": names[rank], "cpus": step["sr_node_cpus"]}
     console = Console()
 
-    def dial(port: int, data: Iterable[bytes]) -> Stream:
+    def connect(port: int, data: Iterable[bytes]) -> Stream:
         return site.start("relay", (), data, port=port, address=step["sr_addresses"].split()[rank], **place)
 
     for each in forwards:
-        each.serve(dial, console.note)
+        each.serve(connect, console.note)
         log.warning(f"127.0.0.1:{each.local} reaches port {each.port} on {names[rank]}")
     if command:
         code = f"exec -- {' '.join(map(quoting.bash, command))}"
     else:
-        # ~/.bashrc would put its own PATH ahead of the job's, and Apptainer's PROMPT_COMMAND its own prompt.
+        # ~/.bashrc would override the job's PATH, and Apptainer's PROMPT_COMMAND would override the prompt.
         prompt = quoting.bash(f"{run.id}@{names[rank]}:\\w\\$ ")
         code = f"PROMPT_COMMAND= PS1={prompt} exec bash --norc" + " -i" * console.is_terminal
     step |= {
@@ -121,20 +119,22 @@ def _enter(
 
 
 def _await_step(site: Site, run: Run, fresh: bool) -> tuple[Run, dict[str, str]]:
-    """The run, and the values with which it started its current stage."""
-    began, told = time.monotonic(), ""
+    """Wait until a stage is running. Return the run, and the arguments of that stage's job step."""
+    began, reported_state = time.monotonic(), ""
     while run.is_live:
         if run.state == "running":
             words = os.fsdecode(site.call("find_step", dir=run.dir, attempt=run.attempt, fresh=fresh)).split("\0")
             step = dict(word.split("=", 1) for word in words if "=" in word)
             if step and step.pop("sr_job") == run.job_id:
                 return run, step
-        if told != run.state:
-            told = run.state
+        if reported_state != run.state:
+            reported_state = run.state
             reason = f" ({run.reason})" if run.reason else ""
-            log.warning(f"{run.id} is {'starting' if told == 'running' else told}{reason}; waiting for it")
+            log.warning(
+                f"{run.id} is {'starting' if reported_state == 'running' else reported_state}{reason}; waiting for it"
+            )
         time.sleep(tracking.pause_after(time.monotonic() - began))
-        run = tracking.persistently(lambda name=run.id: tracking.one(site, name), None)[0]  # type: ignore[misc]
+        run = tracking.with_retries(lambda name=run.id: tracking.one(site, name), None)[0]  # type: ignore[misc]
     advice = f"see `slurmrun why {run.id}`" if fresh else "`slurmrun shell --recipe` gives a fresh allocation"
     raise InputError(f"{run.id} has ended ({run.state}{f': {run.reason}' if run.reason else ''}); {advice}")
 

@@ -1,43 +1,49 @@
-# shellcheck shell=bash disable=SC2016,SC2034,SC2154
-# Steps beside a running job: a terminal, a command, a forwarded connection.
+# shellcheck shell=bash
+# Starts extra job steps in a running job, for a terminal, a command or a forwarded connection.
 
-# The arguments of the current stage's step. A fresh allocation is ready once its setup lines have run.
+declare dir attempt   # The run directory, and the current attempt.
+declare job node cpus # Where to start the step, and with how many CPUs.
+declare fresh         # Whether the job is an allocation that was made only for this shell.
+declare size term     # The terminal's size as arguments for stty, and its TERM. Without a terminal, `size` is empty.
+declare address port  # The node's address, and the port to connect to.
+
+# Prints the arguments of the current stage's job step. A fresh allocation is ready after its setup lines have run.
 find_step() {
-    if [[ -z $fresh || -e $dir/state/attached ]]; then cat -- "$dir/state/attempt-$attempt/step" 2>/dev/null; fi
+    if [[ -z $fresh || -e $dir/$path_attached ]]; then cat -- "$dir/$path_state/$path_attempt-$attempt/$path_step" 2>/dev/null; fi
     return 0
 }
 
-beside_job() {
-    beside=(srun --jobid="$job" --overlap --quiet --job-name=slurmrun-shell --export=ALL --chdir=/ --nodes=1 --ntasks=1
+set_srun_command() {
+    srun_command=(srun --jobid="$job" --overlap --quiet --job-name=slurmrun-shell --export=ALL --chdir=/ --nodes=1 --ntasks=1
         --nodelist="$node" --cpus-per-task="$cpus" --mem=0 --kill-on-bad-exit=0 --unbuffered)
 }
 
-# In a process group of its own, which is left to tidy up when a client on this machine kills ours.
+# The step runs in its own process group, so that it can still clean up when a local client kills our group.
 attach() {
     if [[ $size ]] && ! command -v script >/dev/null; then
-        fail 2 'a terminal needs `script` (util-linux) on the login node; without it, run `-- COMMAND </dev/null`'
+        fail 2 "a terminal needs \`script\` (util-linux) on the login node; without it, run \`-- COMMAND </dev/null\`"
     fi
-    beside_job
+    set_srun_command
     set -m
     {
-        # The second cat takes what a lost client no longer does, so that the step is not killed by SIGPIPE.
-        attend "$@" | { cat || cat >/dev/null; }
+        # If the client disconnects, the second cat discards the output, so that SIGPIPE does not kill the step.
+        run_terminal_step "$@" | { cat || cat >/dev/null; }
         exit "${PIPESTATUS[0]}"
     } <&0 &
     set +m
     wait $! 2>/dev/null
 }
 
-attend() {
+run_terminal_step() {
     local step watcher status line
-    local -r role=(bash "$dir/job.sbatch" --terminal "$@")
+    local -r role=(bash "$dir/$path_script" --terminal "$@")
     if [[ $size ]]; then
-        # srun --pty wants a terminal of its own. The client learns its name from the first line.
-        printf -v line '%q ' env "SHELL=$SHELL" "TERM=$term" "${beside[@]}" --pty "${role[@]}"
-        exec 3< <(keys 2>/dev/null) # Not on the next line: script would have it for a child, and wait for it.
+        # srun --pty needs a terminal of its own. The client reads that terminal's name from the first line.
+        printf -v line '%q ' env "SHELL=$SHELL" "TERM=$term" "${srun_command[@]}" --pty "${role[@]}"
+        exec 3< <(keys 2>/dev/null) # On the next line it would be a child of `script`, which would wait for it.
         SHELL=$BASH script -qefc "stty $size -echo -icanon -icrnl -onlcr; tty; exec $line" /dev/null <&3 3<&- &
     else
-        "${beside[@]}" "${role[@]}" <&0 &
+        "${srun_command[@]}" "${role[@]}" <&0 &
     fi
     step=$!
     watch_client "$@" </dev/null >/dev/null &
@@ -48,7 +54,7 @@ attend() {
     return "$status"
 }
 
-# Lines of `keys ESCAPED` and `size TERMINAL ROWS COLUMNS`.
+# Reads lines of the form `keys ESCAPED` and `size TERMINAL ROWS COLUMNS` from the client.
 keys() {
     local kind text rows columns
     while read -r kind text rows columns; do
@@ -56,27 +62,29 @@ keys() {
     done
 }
 
-# Only a write shows that the client is gone; it drops these NULs. A signal to srun would kill the node's role before
-# that has tidied up, so the terminal's processes are ended first.
+# Only a failed write shows that the client has disconnected, so this writes NULs, which the client ignores.
+# A signal to srun would kill the script on the node before it has cleaned up, so --sweep first ends its processes.
 watch_client() {
-    local beat=0
+    local count=0
     trap '' PIPE
     while printf '\0' >&2; do
-        if [[ -e $dir/state/attached ]]; then echo "$$ $((beat++))" >"$dir/state/attached"; fi
+        if [[ -e $dir/$path_attached ]]; then echo "$$ $((count++))" >"$dir/$path_attached"; fi
         sleep 1 2>/dev/null
     done
     exec 2>/dev/null
-    for beat in 1 2 3; do
-        timeout 60 "${beside[@]}" bash "$dir/job.sbatch" --sweep "$@"
+    for count in 1 2 3; do
+        timeout 60 "${srun_command[@]}" bash "$dir/$path_script" --sweep "$@"
         sleep 5
     done
     kill "$step"
 }
 
-# bash cannot close half a socket. Once the client has, the answer may go on until it pauses.
+# bash cannot close only one direction of a socket. After the client has closed its direction, the response is
+# forwarded until it pauses for two seconds.
 relay() {
-    beside_job
-    "${beside[@]}" bash -c '
+    set_srun_command
+    # shellcheck disable=SC2016 # The bash on the node expands these.
+    "${srun_command[@]}" bash -c '
         for host in 127.0.0.1 ::1 "$2" ""; do
             [[ $host ]] || { echo "nothing listens on port $1 of $SLURMD_NODENAME" >&2; exit 0; }
             { exec 3<>"/dev/tcp/$host/$1"; } 2>/dev/null && break

@@ -1,4 +1,4 @@
-"""Why a run failed, restarted or has not started."""
+"""Explains why a run failed, restarted or has not started."""
 
 import re
 from typing import Any, Literal, cast
@@ -6,35 +6,40 @@ from typing import Any, Literal, cast
 import msgspec
 
 from slurmrun import failures
+from slurmrun.frameworks import FRAMEWORKS
+from slurmrun.frameworks.record import Advice, Launcher
+from slurmrun.runs import layout
+from slurmrun.runs.layout import Events
 from slurmrun.runs.site import Site
 from slurmrun.runs.state import tracking
 from slurmrun.runs.state.current import queued_job
 from slurmrun.runs.state.directory import Directory
+from slurmrun.runs.state.events import Event, last_event
 from slurmrun.runs.state.run import Run, timestamp
 from slurmrun.slurm import reasons
 from slurmrun.slurm.squeue import QueuedJob
 
 Category = Literal["user", "transient", "hardware", "scheduler", "unknown"]
 
-# The causes that no line of a log shows.
+# Advice for the causes that have no signature in the logs.
 _ADVICE = {
-    "hang": "No node showed a sign of life for restart.hang_after. Each process's stack is in {logs}/hang.*.txt. If "
+    "hang": "No node showed any activity for restart.hang_after. Each process's stack is in {hang_reports}. If "
     "the job was only quiet, raise restart.hang_after, or touch $SLURMRUN_HEARTBEAT_FILE.",
     "killed": "A signal ended a process, and no log says why. SIGKILL often comes from a lack of host memory "
     "(resources.memory), and SIGSEGV from a native library.",
     "zero-gradient": "No gradient reaches the trained weights, so the run was stopped. Check that the rows have "
-    "answers within the sequence length. With MindSpeed's LoRA, set args.recompute-method to block.",
-    "too-few-epochs": "verl would stop when its epochs end, and would not save the last steps. Resume with a higher "
-    "args.trainer.total_epochs, or a lower args.trainer.total_training_steps.",
+    "answers within the sequence length.",
+    "too-few-epochs": "The trainer would stop when its epochs end, and would not save the last steps.",
     "missing-command": "A command was not found, or is not executable. Check `command`, `setup`, `image` and `code`.",
-    "device-fault": "The vendor's tool reports a faulty device. Tell the site about {node}.",
-    "step-refused": "Slurm would not start a job step; its words are in {logs}/slurmrun.log.",
-    "total-time": "restart.total_time is used up. `slurmrun resume` goes on, with the count at zero.",
-    "cancelled": "The run was cancelled. `slurmrun resume` goes on from its last checkpoint.",
-    "lost": "The job left the queue without a record of its end, as when its first node dies. Resume the run.",
-    "unknown": "No known signature is in the logs. `slurmrun logs {id}` has them whole.",
+    "device-fault": "The vendor's tool reports a faulty device. Tell an administrator about {node}.",
+    "step-refused": "Slurm would not start a job step; its error message is in {script_log}.",
+    "total-time": "restart.total_time is used up. `slurmrun resume` continues the run, and counts the time from zero.",
+    "cancelled": "The run was cancelled. `slurmrun resume` continues from its last checkpoint.",
+    "lost": "The job left the queue without recording its end, for example because its first node died. "
+    "Resume the run.",
+    "unknown": "The logs have no known error message. `slurmrun logs {id}` shows them in full.",
 }
-_OWN_LINE = "Your own line under `{key}` failed. `slurmrun logs {id}` has what it printed."
+_OWN_LINE = "Your own line under `{key}` failed. `slurmrun logs {id}` shows what it printed."
 _CATEGORIES: dict[str, Category] = {
     "cancelled": "scheduler",
     "time-limit": "scheduler",
@@ -43,27 +48,10 @@ _CATEGORIES: dict[str, Category] = {
     "host-oom": "user",
     "disk-full": "user",
 }
-_HINTS = {
-    "verl": {
-        "less_memory": "Under args.actor_rollout_ref, lower actor.ppo_max_token_len_per_gpu (or "
-        "actor.ppo_micro_batch_size_per_gpu) or rollout.gpu_memory_utilization; or turn on the actor's "
-        "optimizer_offload; or raise resources.nodes.",
-        "learning_rate": "args.actor_rollout_ref.actor.optim.lr",
-    },
-    "mindspeed-llm": {
-        "less_memory": "Lower args.micro-batch-size or args.seq-length, or raise args.tensor-model-parallel-size, "
-        "args.pipeline-model-parallel-size or resources.nodes.",
-        "learning_rate": "args.lr",
-    },
-    "": {
-        "less_memory": "Lower the batch size or sequence length in `args`, or shard over more resources.devices.",
-        "learning_rate": "the learning rate in `args`",
-    },
-}
 
 
 class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
-    """`cause` is None where nothing has gone wrong. The last two fields are for a pending run."""
+    """`cause` is None if nothing has gone wrong. The last two fields are for a pending run."""
 
     id: str
     cause: str | None
@@ -84,7 +72,7 @@ def diagnose(site: Site, name: str) -> Diagnosis:
     run, directory = tracking.runs_of(site, report)[0], report.directories[0]
     if run.state == "pending":
         return _pending(run, queued_job(directory, report))
-    stop: dict[str, Any] = next((event for event in reversed(directory.events) if event["event"] == "stop"), {})
+    stop = last_event(directory.events, Events.STOP)
     if run.cause is None and (not stop or run.state == "succeeded"):
         return Diagnosis(id=run.id, cause=None, category="unknown", advice=f"The run's state is {run.state}.")
     if run.cause and (stop.get("attempt") != str(run.attempt) or stop["cause"] != run.cause):
@@ -103,7 +91,7 @@ def diagnose(site: Site, name: str) -> Diagnosis:
     if cause == "setup-error" and (own := re.search(r"this (\w+) line ended", "\n".join(evidence))):
         advice = _OWN_LINE.format(key=own[1], id=run.id)
     if run.state == "running":
-        advice = f"That ended attempt {stop['attempt']}; the run has gone on since. {advice}"
+        advice = f"That ended attempt {stop['attempt']}; the run has restarted since then. {advice}"
     return Diagnosis(
         id=run.id,
         cause=cause,
@@ -115,15 +103,15 @@ def diagnose(site: Site, name: str) -> Diagnosis:
     )
 
 
-def _unrecorded(run: Run) -> dict[str, Any]:
-    """Slurm's word, in the form of the record that the job did not get to write."""
+def _unrecorded(run: Run) -> Event:
+    """Build the stop event that the job could not write, from what Slurm reports."""
     source = "logs" if run.stage and run.cause in ("unknown", "lost") else "slurm"
     category = _CATEGORIES.get(run.cause or "", "unknown")
     known = {"attempt": run.attempt, "stage": run.stage, "reason": run.reason, "exit_code": run.exit_code}
     return known | {"cause": run.cause, "category": category, "source": source}
 
 
-def _search(site: Site, run: Run, stop: dict[str, Any]) -> tuple[str, Category, str | None, list[str]]:
+def _search(site: Site, run: Run, stop: Event) -> tuple[str, Category, str | None, list[str]]:
     output = site.call(
         "why",
         id=run.id,
@@ -132,35 +120,49 @@ def _search(site: Site, run: Run, stop: dict[str, Any]) -> tuple[str, Category, 
         first_rank=stop.get("first_rank", "-"),
         status="hang" if stop["cause"] == "hang" else stop["exit_code"] or 1,
         table=failures.search_table(),
+        summary_ere="|".join(_summary_patterns()),
     )
     cause, category, rank, *lines = re.sub(r"\x1b\[[0-9;]*m", "", output.decode(errors="replace")).splitlines()
     nodes = next((each.node_list for each in run.history if each.attempt == int(stop["attempt"])), [])
     node = nodes[int(rank)] if rank.isdecimal() and int(rank) < len(nodes) else None
     if cause == "hang" and lines:
-        node = lines[0].split()[3].rstrip(",")  # where a process is stopped, or stuck in the kernel
+        node = lines[0].split()[3].rstrip(",")  # The node where a process is stopped, or stuck in the kernel.
     return cause, cast(Category, category), node, lines
+
+
+def _summary_patterns() -> list[str]:
+    """Use the patterns of all launchers, because any job's own command may start one."""
+    return [each.summary_pattern for each in FRAMEWORKS.values() if isinstance(each, Launcher) and each.summary_pattern]
 
 
 def _advice(run: Run, directory: Directory, cause: str, node: str | None, attempt: int) -> str:
     texts = {row.cause: row.advice for row in failures.signatures()} | _ADVICE
-    hints = _HINTS.get(directory.record.plan.recipe.get("framework", ""), _HINTS[""])
-    logs = f"{run.dir}/logs/attempt-{attempt}"
-    return texts.get(cause, texts["unknown"]).format(node=node or "the node", id=run.id, logs=logs, **hints)
+    framework = FRAMEWORKS.get(directory.record.plan.recipe.get("framework", ""))
+    own = framework.advice if framework else Advice()
+    hints = {"less_memory": own.less_memory, "learning_rate": own.learning_rate}
+    logs = layout.attempt_logs(run.dir, attempt)
+    paths = {
+        "logs": logs,
+        "hang_reports": f"{logs}/{layout.HANG_REPORT}.*.txt",
+        "script_log": f"{logs}/{layout.SCRIPT_LOG}",
+    }
+    general = texts.get(cause, texts["unknown"]).format(node=node or "the node", id=run.id, **paths, **hints)
+    return f"{general} {own.for_cause[cause]}" if cause in own.for_cause else general
 
 
 def _pending(run: Run, job: QueuedJob | None) -> Diagnosis:
-    can_start, words = reasons.explain(run.reason, run.job_id)
+    can_start, advice = reasons.explain(run.reason, run.job_id)
     start = timestamp(job.started) if job and can_start is not False else None
     if can_start is False:
-        words += " As it is, it will never start."
+        advice += " As it is, it will never start."
     else:
-        words += f" Slurm expects it to start at {start}." if start else " Slurm has no estimate of its start yet."
+        advice += f" Slurm expects it to start at {start}." if start else " Slurm has no estimate of its start yet."
     return Diagnosis(
         id=run.id,
         cause="pending",
         category="scheduler",
         evidence=[f"job {run.job_id} is {run.slurm_state or 'being submitted'}: {run.reason or 'no reason yet'}"],
-        advice=words,
+        advice=advice,
         expected_start=start,
         can_start=can_start,
     )

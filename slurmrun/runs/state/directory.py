@@ -1,4 +1,4 @@
-"""What a run directory holds, read from the report of remote/status.sh."""
+"""Parses the report of directory.sh: the queue, and the state files of some run directories."""
 
 import gzip
 import re
@@ -7,8 +7,10 @@ from collections import defaultdict
 import msgspec
 
 from slurmrun.record import FORMAT, Record, read_record
+from slurmrun.runs import layout
+from slurmrun.runs.layout import Events
 from slurmrun.runs.site import log
-from slurmrun.runs.state.events import Event, read_events, read_submission
+from slurmrun.runs.state.events import Event, of_kind, read_events, read_submission
 from slurmrun.slurm.squeue import QueuedJob, parse_ending, parse_jobs
 
 _NETWORK_STORAGE = re.compile("nfs|lustre|gpfs|ceph|beegfs|fhgfs|panfs|wekafs|fuse|smb|cifs|UNKNOWN")
@@ -35,14 +37,14 @@ class Directory(msgspec.Struct):
 
     @property
     def node_names(self) -> list[str]:
-        """Of every attempt."""
-        lists = (event["names"].split() for event in self.events if event["event"] == "nodes")
+        """The nodes of all attempts."""
+        lists = (event["names"].split() for event in of_kind(self.events, Events.NODES))
         return list(dict.fromkeys(name for names in lists for name in names))
 
 
 class Report(msgspec.Struct):
-    now: int  # on the cluster's clock, when squeue was asked
-    may_lag: bool  # whether another node's writes can take a minute to show
+    now: int  # When squeue ran, by the cluster's clock.
+    may_lag: bool  # Whether another node's writes can take a minute to become visible.
     queue: dict[str, QueuedJob]
     directories: list[Directory]
 
@@ -53,32 +55,32 @@ def parse_report(compressed: bytes) -> Report:
     for line in content.split("\n"):
         path, _, text = line.partition(":")
         run_id, _, name = path.partition("/")
-        files[run_id][name.removeprefix("state/")].append(text)
+        files[run_id][name].append(text)
     found = (_directory(run_id, f"{runs}/{run_id}", files[run_id]) for run_id in dict.fromkeys(selected.split()))
     jobs = {job.job_id: job for job in parse_jobs(queue)}
     return Report(int(now), bool(_NETWORK_STORAGE.match(storage)), jobs, [each for each in found if each])
 
 
 def _directory(run_id: str, path: str, files: dict[str, list[str]]) -> Directory | None:
-    if "run.json" not in files:
+    if layout.RECORD not in files:
         return None
     try:
-        record = read_record("\n".join(files["run.json"]))
+        record = read_record("\n".join(files[layout.RECORD]))
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        log.warning(f"{path}/run.json cannot be read, so that run is left out: {error}")
+        log.warning(f"{path}/{layout.RECORD} cannot be read, so that run is left out: {error}")
         return None
     if record.format > FORMAT:
         log.warning(f"{path} has format {record.format}, and needs a newer slurmrun; that run is left out")
         return None
     submissions = [_submission(files, 0)]
-    while f"submission.{len(submissions)}" in files:
+    while f"{layout.SUBMISSION}.{len(submissions)}" in files:
         submissions.append(_submission(files, len(submissions)))
-    events = read_events(files["events"])
-    for event in events:  # The files are not read at one instant, and a successor may have started meanwhile.
+    events = read_events(files[layout.EVENTS])
+    for event in events:  # The files are read one after another, and the next job may have started in between.
         if event.get("submission") == len(submissions):
             submissions.append(Submission(event["t"], event["job"]))
-    scores = {kind: _scores(files[f"score.{kind}"]) for kind in ("base", "trained") if f"score.{kind}" in files}
-    return Directory(run_id, path, record, submissions, events, "cancelled" in files, scores, files["progress"])
+    scores = {kind: _scores(files[name]) for kind in ("base", "trained") if (name := f"{layout.SCORE}.{kind}") in files}
+    return Directory(run_id, path, record, submissions, events, layout.CANCELLED in files, scores, files["progress"])
 
 
 def _scores(lines: list[str]) -> dict[str, float]:
@@ -87,8 +89,8 @@ def _scores(lines: list[str]) -> dict[str, float]:
 
 
 def _submission(files: dict[str, list[str]], number: int) -> Submission:
-    noted = read_submission(files.get(f"submission.{number}", []))
-    claim = "".join(files.get(f"claim.{number}", [])).strip("\0")
-    ending = parse_ending("".join(files.get(f"ending.{number}", [])))
-    job_id = claim or noted.get("job") or (ending.job_id if ending else None)
-    return Submission(noted.get("t"), job_id or None, noted.get("after"), ending)
+    recorded = read_submission(files.get(f"{layout.SUBMISSION}.{number}", []))
+    claim = "".join(files.get(f"{layout.CLAIM}.{number}", [])).strip("\0")
+    ending = parse_ending("".join(files.get(f"{layout.ENDING}.{number}", [])))
+    job_id = claim or recorded.get("job") or (ending.job_id if ending else None)
+    return Submission(recorded.get("t"), job_id or None, recorded.get("after"), ending)

@@ -1,8 +1,9 @@
-"""A run's attempts, and where its time went."""
+"""Lists a run's attempts, with the time that each one spent training and the time that it lost."""
 
 from itertools import dropwhile
 
-from slurmrun.runs.state.events import Event
+from slurmrun.runs.layout import Events
+from slurmrun.runs.state.events import Event, first_event, of_kind
 from slurmrun.runs.state.run import Attempt, State, timestamp
 
 
@@ -10,7 +11,7 @@ def history(events: list[Event], until: int, state: State) -> list[Attempt]:
     """`until` is the run's end, or the present."""
     groups: list[list[Event]] = []
     for event in events:
-        if event["event"] == "start":
+        if event["event"] == Events.START:
             groups.append([event])
         elif groups:
             groups[-1].append(event)
@@ -22,9 +23,9 @@ def training_share(attempts: list[Attempt], span: int) -> float | None:
 
 
 def _attempt(events: list[Event], following: list[Event], until: int, state: State) -> Attempt:
-    start, stop, end = events[0], _first(events, "stop"), _first(events, "end")
+    start, stop, end = events[0], first_event(events, Events.STOP), first_event(events, Events.END)
     ended = int(stop.get("at") or stop["t"]) if stop else end.get("t")
-    stages = [event for event in events if event["event"] == "stage"]
+    stages = of_kind(events, Events.STAGE)
     began = training_start(events)
     later = [event["t"] for event in dropwhile(lambda event: event["name"] != "train", stages)][1:]
     kept_until = later[0] if later else ended or (following[0]["t"] if following else until)
@@ -34,8 +35,8 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
         if began is not None and not later:
             kept_until = min(max(began, int(stop.get("saved") or 0)), ended)
         lost_from = ended if later else start["t"] if began is None else kept_until
-        went_on = (training_start(following) or following[0]["t"]) if following else until
-        lost = max(0, (ended if end else went_on) - lost_from)
+        continued = (training_start(following) or following[0]["t"]) if following else until
+        lost = max(0, (ended if end else continued) - lost_from)
     if ended is None and state not in ("pending", "running"):
         ended = until
     return Attempt(
@@ -43,7 +44,7 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
         job_id=start["job"],
         started=timestamp(start["t"]),
         ended=timestamp(ended),
-        node_list=_first(events, "nodes").get("names", "").split(),
+        node_list=first_event(events, Events.NODES).get("names", "").split(),
         cause=stop.get("cause") or None,
         node=stop.get("node") or None,
         trained_s=0 if began is None else max(0, kept_until - began),
@@ -52,17 +53,13 @@ def _attempt(events: list[Event], following: list[Event], until: int, state: Sta
 
 
 def training_start(events: list[Event]) -> int | None:
-    """When the latest train stage took its first step. Where the job does not watch for that, the stage's start."""
+    """Return when the latest train stage began its first step, or the stage's start if the job does not record that."""
     began, stage_start = None, 0
     for event in events:
-        if event["event"] == "stage" and event["name"] == "train":
+        if event["event"] == Events.STAGE and event["name"] == "train":
             began = stage_start = event["t"]
-        elif event["event"] == "start-up":
+        elif event["event"] == Events.START_UP:
             began = None
-        elif event["event"] == "first-step":
+        elif event["event"] == Events.FIRST_STEP:
             began = max(stage_start, int(event["at"] or 0))
     return began
-
-
-def _first(events: list[Event], kind: str) -> Event:
-    return next((event for event in events if event["event"] == kind), {})

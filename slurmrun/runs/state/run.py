@@ -15,7 +15,7 @@ _RUN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 class Attempt(msgspec.Struct, frozen=True, kw_only=True):
-    """One start of a run. `lost_s` runs from its last checkpoint until training went on, or the run ended."""
+    """One start of a run. `lost_s` is the time from its last checkpoint until training continued or the run ended."""
 
     attempt: int
     job_id: str
@@ -51,15 +51,15 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     submitted: str | None
     started: str | None
     ended: str | None
-    cause: str | None  # in a word, why it did not succeed
+    cause: str | None  # One word for why the run did not succeed.
     stages: list[str]
-    step: int | None  # of a live run, or of one that was asked for by name
+    step: int | None  # Only for a live run, or one that was asked for by name.
     total_steps: int | None
     time_left_s: int | None
-    scores: dict[str, dict[str, float]]  # of the evaluate stage, under `base` and `trained`
+    scores: dict[str, dict[str, float]]  # The results of the evaluate stage, under `base` and `trained`.
     history: list[Attempt]
     time_lost_s: int
-    training_share: float | None  # of the time since its first start, what went into training that was kept
+    training_share: float | None  # The share of the time since the first start spent on training that was kept.
 
     @property
     def is_live(self) -> bool:
@@ -78,7 +78,7 @@ class RunFilter:
             raise InputError(f"{min(unknown)!r} is not a state; choose from {', '.join(get_args(State))}")
 
     @property
-    def reaches_ended_runs(self) -> bool:
+    def can_match_ended_runs(self) -> bool:
         return not self.states <= {"pending", "running"} if self.states else bool(self.tags or self.name)
 
     def accepts(self, run: Run) -> bool:
@@ -95,7 +95,7 @@ def timestamp(epoch: int | None) -> str | None:
 
 
 def reference(run: RunName) -> str:
-    """An id, a prefix, `last` or a job id, safe to use in a path."""
+    """Return the id, prefix, `last` or job id as text that is safe to use in a path."""
     name = run.id if isinstance(run, Run) else str(run)
     if not _RUN_NAME.fullmatch(name):
         raise InputError(f"{name!r} is not a run: give an id or its beginning, `last`, or a Slurm job id")

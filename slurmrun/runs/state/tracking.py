@@ -1,4 +1,4 @@
-"""Asking after runs, once or until they end."""
+"""Gets the state of runs, once or repeatedly until they end."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ def one(site: Site, name: str) -> tuple[Run, Directory]:
 
 
 def pause_after(waited: float) -> float:
-    """Slurm is asked less and less often. A job that ends by itself cuts the pause short."""
+    """Return the time between polls, which grows as we wait. A job that records its own end interrupts the pause."""
     return min(_LONGEST_PAUSE, max(1.0, waited / 15))
 
 
@@ -43,7 +43,7 @@ def wait(site: Site, report: Report, timeout: float | None) -> list[Run]:
     began = time.monotonic()
     deadline = None if timeout is None else began + timeout
     ids = [directory.id for directory in report.directories]
-    brief = 0.1
+    short_pause = 0.1
     while True:
         runs = runs_of(site, report)
         live = [directory for directory, run in zip(report.directories, runs, strict=True) if run.is_live]
@@ -51,16 +51,16 @@ def wait(site: Site, report: Report, timeout: float | None) -> list[Run]:
             return runs
         pause = pause_after(time.monotonic() - began)
         if any(own_end(directory) or directory.cancelled for directory in live):
-            brief = pause = min(brief * 1.5, pause)  # Only Slurm's own tidying is left.
+            short_pause = pause = min(short_pause * 1.5, pause)  # Only Slurm's cleanup is left.
         if deadline is not None:
             if time.monotonic() >= deadline:
-                raise WaitTimeoutError(f"the time-out passed, and {', '.join(each.id for each in live)} goes on")
+                raise WaitTimeoutError(f"the time-out passed, and {', '.join(each.id for each in live)} has not ended")
             pause = min(pause, deadline - time.monotonic())
-        report = persistently(lambda pause=pause: ask(site, ids, pause=pause), deadline)  # type: ignore[misc]
+        report = with_retries(lambda pause=pause: ask(site, ids, pause=pause), deadline)  # type: ignore[misc]
 
 
-def persistently(action: Callable[[], T], deadline: float | None) -> T:
-    """Ride out a lost connection or a controller that is restarting."""
+def with_retries(action: Callable[[], T], deadline: float | None) -> T:
+    """Retry while the connection is down or the controller is restarting."""
     delay = 0.0
     while True:
         try:
