@@ -21,7 +21,7 @@ class DeviceSample(msgspec.Struct, frozen=True):
     memory_total_mb: float | None = None
     temperature_c: float | None = None
     power_w: float | None = None
-    errors: float | None = None  # uncorrected ECC errors of a GPU; 1 for an NPU whose health is not OK
+    errors: float | None = None  # The uncorrected ECC errors of a GPU, or 1 for an NPU whose health is not OK.
 
 
 class HostSample(msgspec.Struct, frozen=True):

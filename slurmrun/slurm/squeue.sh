@@ -18,7 +18,7 @@ read_queue() {
         job=${job##*$'\n'}
         [[ $job ]] || continue
         job_state[$job]=$state jobs_in_dir[$dir/]+=" $job"
-        # shellcheck disable=SC2034 # Only status.sh reads it.
+        # shellcheck disable=SC2034 # Only tracking.sh reads it.
         job_ending[$job]="$job|$state|$code|$end"
     done <<<"$queue"
 }

@@ -1,4 +1,4 @@
-"""What a job wrote is not deleted or mixed up, and what is secret does not get out."""
+"""What a job wrote is not deleted or mixed up, and secrets do not leak."""
 
 import os
 from pathlib import Path
@@ -24,7 +24,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("folder", [".", "$SLURMRUN_RUN_DIR"])
-def test_what_a_job_wrote_outside_its_output_is_fetched_and_not_removed_unasked(lab, code, folder):
+def test_files_written_outside_the_output_are_fetched_and_need_confirmation_to_remove(lab, code, folder):
     run = lab.run(f"cd {folder}; mkdir checkpoints; echo trained > checkpoints/model.pt", code="code")
     lab.cli("fetch", run["id"], "got")
     name = "code/checkpoints/model.pt" if folder == "." else "checkpoints/model.pt"
@@ -68,7 +68,7 @@ def left_after(lab, *attempts, keep=2, **keys):
     return set(os.listdir(Path(run["output"], "checkpoints"))) - {"latest.txt"}
 
 
-def test_a_checkpoint_that_a_crash_cut_short_does_not_count(lab):
+def test_a_checkpoint_interrupted_by_a_crash_does_not_count(lab):
     first = "save step_5; save step_10; echo 10 > latest.txt; save step_15"
     assert left_after(lab, first, "save step_20; echo 20 > latest.txt") == {"step_10", "step_15", "step_20"}
 
@@ -79,7 +79,7 @@ def test_a_checkpoint_with_short_or_missing_files_does_not_count(lab):
 
 
 @pytest.mark.parametrize(("size", "resumed"), [(500, 10), (100000, 20)])
-def test_an_empty_tracker_costs_no_complete_checkpoint(lab, size, resumed):
+def test_an_empty_tracker_file_loses_no_complete_checkpoint(lab, size, resumed):
     first = f"save step_10; save step_20 {size}; : > latest.txt"
     assert left_after(lab, first, f"cp latest.txt {lab.shared}", keep=1) == {"step_10", "step_20"}
     assert (lab.shared / "latest.txt").read_text() == str(resumed)
@@ -97,7 +97,7 @@ def test_checkpoints_that_were_there_before_the_run_are_not_pruned(lab):
     assert left_after(lab, command, keep=1, output=str(lab.shared / "out")) == {"step_1", "step_3"}
 
 
-def test_giving_back_a_large_copy_of_the_code_loses_nothing_that_the_job_did(lab, code):
+def test_freeing_a_large_copy_of_the_code_keeps_the_jobs_changes(lab, code):
     fill(code)
     (code / "d3/inner").mkdir()
     (code / "d3/inner/file").write_text("from the snapshot")
@@ -141,7 +141,7 @@ def test_secrets_are_refused_on_storage_that_ignores_file_modes(lab):
         lab.run("true")
 
 
-def test_another_users_job_name_is_escaped_and_cut(lab):
+def test_another_users_job_name_is_escaped_and_truncated(lab):
     for name in ("gpj.\u202eexe 训练", "x" * 1000):
         lab.slurm("sbatch", "--hold", "--output=/dev/null", f"--job-name={name}", "--wrap=true")
     shown = lab.cli("queue").stdout

@@ -1,4 +1,4 @@
-"""Submitting: once, with the code and secrets, and with nothing left when it fails."""
+"""A launch submits once, sends the code and secrets, and leaves nothing behind when it fails."""
 
 import json
 import os
@@ -60,7 +60,7 @@ def test_launches_with_one_id_submit_one_job(lab):
     assert (lab.shared / "calls").read_text() == "\n" and Path(ended["output"], "runs").read_text() == "ran\n"
 
 
-def test_a_duplicate_job_leaves_the_run_alone(lab):
+def test_a_duplicate_job_does_not_change_the_run(lab):
     lab.wrap("sbatch", '$real "$@" > /dev/null; exec $real "$@"')
     run = lab.launch("echo ran >> runs; sleep 2")
     until(lambda: not lab.queue())
@@ -69,7 +69,7 @@ def test_a_duplicate_job_leaves_the_run_alone(lab):
 
 
 @pytest.mark.parametrize("moment", ["upload", "sbatch"])
-def test_a_link_cut_during_launch_still_gives_one_job(lab, moment):
+def test_a_connection_lost_during_launch_still_gives_one_job(lab, moment):
     (lab.folder / "blob").write_bytes(os.urandom(2 << 20))
     lab.wrap("sbatch", f'echo >> {lab.shared}/calls; sleep 1; exec $real "$@"')
     with lab.relayed() as relay:
@@ -109,7 +109,7 @@ def test_a_controller_that_is_down_is_status_3_and_leaves_nothing(own_lab):
 
 
 @pytest.mark.parametrize("ending", ["succeeded", "failed", "cancelled while running", "cancelled while pending"])
-def test_a_secret_reaches_the_job_and_is_nowhere_once_it_ends(lab, ending):
+def test_a_secret_reaches_the_job_and_is_deleted_when_it_ends(lab, ending):
     lab.on_login_node()
     command = 'printf %s "$TOKEN" | sha256sum > sum; stat -c %a "$SLURMRUN_RUN_DIR"/state/secrets; echo up; '
     command += {"succeeded": "true", "failed": "false"}.get(ending, "sleep 600")
@@ -127,7 +127,7 @@ def test_a_secret_reaches_the_job_and_is_nowhere_once_it_ends(lab, ending):
     assert not files_with("hf_s3cr3t", lab.shared, lab.folder)
 
 
-def test_a_secret_goes_though_its_job_is_cancelled_in_the_second_of_its_submission(lab):
+def test_a_secret_is_deleted_if_its_job_is_cancelled_right_after_submission(lab):
     run = lab.launch("true", secrets=["TOKEN"], sbatch={"hold": True}, environ={"TOKEN": SECRET})
     Path(run["dir"], "state/submission.0").write_text(json.dumps({"t": 2**33, "job": run["job_id"]}) + "\n")
     assert lab.json("cancel", run["id"])[0]["state"] == "cancelled" and not files_with("hf_s3cr3t", lab.shared)
@@ -159,7 +159,7 @@ def test_a_secret_that_is_not_set_is_refused(lab):
 
 
 @pytest.mark.parametrize(("command", "state"), [("true", "succeeded"), ("false", "cancelled")])
-def test_after_follows_the_other_runs_fate(lab, command, state):
+def test_after_runs_only_if_the_other_run_succeeds(lab, command, state):
     first = lab.launch(f"until [ -e {lab.shared}/go ]; do sleep 0.1; done; {command}")
     second = lab.launch("true", "--after", first["job_id"])
     until(lambda: lab.status(second)["reason"] == "Dependency")

@@ -35,7 +35,7 @@ def assert_one_whole_run_a_job(lab, ids):
     return runs
 
 
-def test_twenty_launches_at_once(lab):
+def test_twenty_parallel_launches_lose_no_run(lab):
     launch = held_job(lab)
     lab.cli(*launch, "--id", "first")
     (lab.folder / "code/new").write_text("new")
@@ -73,7 +73,7 @@ def test_ctrl_c_at_any_point_of_a_launch(lab, way):
     assert_one_whole_run_a_job(lab, ids)
 
 
-def test_a_full_disk_on_the_cluster_refuses_a_launch_whole(lab, small_disk):
+def test_a_launch_on_a_full_cluster_disk_is_refused_and_leaves_nothing(lab, small_disk):
     lab.on_login_node()
     lab.configure(workdir=str(small_disk / "work"))
     ids, launch = [], held_job(lab)

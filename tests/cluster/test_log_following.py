@@ -13,10 +13,10 @@ def job_output(lines):
     return [line.text for line in lines if line.stage]
 
 
-def test_a_resumed_job_that_has_not_yet_noted_its_start_is_followed_from_there(lab):
+def test_a_resumed_job_is_followed_even_before_it_records_its_start(lab):
     run = lab.run(SAY_ATTEMPT)
     gate = lab.shared / "gate"
-    # The script compares itself with the stored copy before it notes its start.
+    # The script compares itself with the stored copy before it records its start.
     lab.wrap("cmp", f'until [ -e {gate} ]; do sleep 0.1; done; exec $real "$@"')
     with Client(lab.path) as client:
         client.resume(run["id"])
@@ -27,7 +27,7 @@ def test_a_resumed_job_that_has_not_yet_noted_its_start_is_followed_from_there(l
         assert job_output(lines) == ["attempt 1"]
 
 
-def test_a_late_follower_gets_what_came_after_its_launch_or_resume(lab):
+def test_following_late_shows_all_output_since_the_launch_or_resume(lab):
     command = f"{SAY_ATTEMPT}; ((SLURMRUN_ATTEMPT % 2))"
     recipe = lab.recipe(command, restart={"when": ["crash"]}, sbatch={"hold": True})
     with Client(lab.path) as client:
@@ -43,12 +43,12 @@ def test_a_late_follower_gets_what_came_after_its_launch_or_resume(lab):
         assert job_output(client.logs(launched.id, follow=True)) == ["attempt 3"]
 
 
-def test_a_stage_is_announced_ahead_of_its_output_and_the_end_comes_last(lab):
+def test_a_stage_is_announced_before_its_output_and_the_end_comes_last(lab):
     recipe = lab.recipe("echo one; sleep 1; echo two", stages={"tra": {"command": "echo ready", "before": "train"}})
     followed = lab.cli("launch", "--recipe", recipe, "--follow")
     run_id = followed.stdout.strip()
     after_submission = followed.stderr.partition(run_id)[2].splitlines()[1:]
-    live = [line for line in after_submission if run_id not in line]  # less the client's own notes
+    live = [line for line in after_submission if run_id not in line]  # without the client's own messages
     with Client(lab.path) as client:
         afterwards = [line.text for line in client.logs(run_id)]
     for lines in (live, afterwards):

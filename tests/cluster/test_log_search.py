@@ -6,7 +6,7 @@ from pathlib import Path
 from slurmrun import Client
 
 
-def test_grep_with_the_other_options(lab):
+def test_grep_combines_with_the_other_options(lab):
     command = r"""
         seq -f "step %g of $SLURMRUN_NODE_RANK" 300000
         printf '%s\n' "-v 'a' \$(touch owned)" 损失
@@ -19,7 +19,7 @@ def test_grep_with_the_other_options(lab):
             return [line.text for line in client.logs(run["id"], grep=pattern, node=node, **options) if line.stage]
 
         assert found("^step (7|299999) ") == ["step 7 of 1", "step 299999 of 1"]
-        # These lie further back than the first stretch that is searched.
+        # These are before the first block that is searched.
         assert found("^step [0-9] ", tail=2) == ["step 8 of 1", "step 9 of 1"]
         assert found("^step 1 ", tail=5) == ["step 1 of 1"]
         assert found("step", node=None, tail=1) == ["step 300000 of 0", "step 300000 of 1"]
@@ -32,7 +32,7 @@ def test_grep_with_the_other_options(lab):
     assert "not an extended regular expression" in lab.cli("logs", "last", "--grep", "a(", status=2).stderr
 
 
-def test_following_matches_whole_lines_once(lab):
+def test_following_with_grep_shows_each_complete_line_once(lab):
     gate = lab.shared / "gate"
     run = lab.launch(
         f"printf 'hit 1\\nhit 2\\nmiss\\nhi'; until [[ -e {gate} ]]; do sleep 0.1; done; printf 't 3\\nhit 4'"
@@ -50,7 +50,7 @@ def test_following_matches_whole_lines_once(lab):
             follower.communicate()
 
 
-def test_slurms_own_lines(lab):
+def test_the_slurm_daemons_lines_about_a_run_are_shown(lab):
     other, run = lab.run("true"), lab.launch("echo ready; sleep 300")
     lab.await_log(run, "ready")
     run = lab.status(run)

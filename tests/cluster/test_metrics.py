@@ -9,7 +9,7 @@ from support.lab import executable, until
 from support.printed import TRAINER, TRAINER_STEPS
 
 
-def test_one_series_across_a_restart_and_its_exports(lab):
+def test_steps_form_one_series_across_a_restart_and_can_be_exported(lab):
     needs.modules("matplotlib")
     command = (
         "[ $SLURMRUN_NODE_RANK = 1 ] || exit 0; set -- 1 2 3 4 5; [ $SLURMRUN_ATTEMPT = 0 ] || set -- 3 4; "
@@ -33,7 +33,7 @@ def test_one_series_across_a_restart_and_its_exports(lab):
     assert "4/4" in lab.cli("status", run["id"], "--watch").stdout
 
 
-def test_a_refresh_moves_only_what_is_new_and_waits_for_a_whole_line(lab):
+def test_a_refresh_downloads_only_new_and_complete_lines(lab):
     many = "seq -f 'step=%g total_steps=30000 loss=0.5' 20000; printf 'step=20001 loss=0.1'"
     run = lab.launch(f"{many}; until [ -e go ]; do sleep 0.1; done; echo 25; seq 200000")
     lab.await_log(run, "step=20001")

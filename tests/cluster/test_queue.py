@@ -53,7 +53,7 @@ def test_every_kind_of_job_is_listed(version, own_lab):
     assert len(table.splitlines()) == len(listed) + 1 and "\x1b" not in table and "JobHeld" in table
 
 
-def test_filters_and_finished_jobs(lab):
+def test_the_queue_can_be_filtered_and_can_include_finished_jobs(lab):
     done = submit(lab, "--job-name=view-done", command="true")
     held = submit(lab, "--hold", "--job-name=view-held[1]", "--partition=short,urgent")
     running = submit(lab, "--job-name=view-running")
@@ -72,6 +72,6 @@ def test_filters_and_finished_jobs(lab):
     assert "did you mean PENDING" in lab.cli("queue", "--state", "pendng", status=2).stderr
 
 
-def test_a_silent_controller_is_not_an_empty_queue(lab):
+def test_no_answer_from_the_controller_is_not_an_empty_queue(lab):
     lab.wrap("squeue", "echo 'slurm_load_jobs error: Unable to contact slurm controller' >&2; exit 1")
     assert "Unable to contact" in lab.cli("queue", status=3).stderr

@@ -86,7 +86,7 @@ def is_alive(pid):
 
 
 @pytest.mark.parametrize("way", ["fabric", "openssh", "local"])
-def test_terminal(lab, way):
+def test_a_terminal_is_interactive(lab, way):
     reach(lab, way)
     run = lab.launch(WAITS, env={"GREETING": "hello"}, resources={"nodes": 2})
     with Terminal(lab, run["id"], "--node", "1") as terminal:
@@ -110,7 +110,7 @@ def test_terminal(lab, way):
 
 
 @pytest.mark.parametrize("way", ["fabric", "openssh", "local"])
-def test_forward_and_a_client_that_dies(lab, way):
+def test_forwarded_ports_work_and_a_killed_client_is_cleaned_up(lab, way):
     reach(lab, way)
     run = lab.launch(WAITS)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo) as server:
@@ -141,7 +141,7 @@ def test_forward_and_a_client_that_dies(lab, way):
     finish(lab, run)
 
 
-def test_command(lab):
+def test_a_command_runs_inside_the_job(lab):
     lab.configure(login_setup=[*lab.profile["login_setup"], "echo banner"], host_setup=["echo host; export H=h"])
     (lab.folder / "marker").write_text("in the code\n")
     keys = {"setup": ["echo noise; export S=s"], "secrets": ["TOKEN"], "stages": {"train": {"env": {"T": AWKWARD}}}}
@@ -163,7 +163,7 @@ def test_command(lab):
     assert "has ended" in lab.cli("shell", run["id"], status=2).stderr
 
 
-def test_bad_input(lab):
+def test_bad_input_is_refused(lab):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for arguments, message in (
             ([], "name a run"),
@@ -204,7 +204,7 @@ def test_fresh_allocation_ends_after_its_client_died(lab):
     lab.assert_nothing_runs()
 
 
-def test_real_apptainer(lab, tmp_path_factory):
+def test_a_shell_runs_in_a_real_apptainer_container(lab, tmp_path_factory):
     folder = Path(needs.program("apptainer")).parent
     image = images.build("apptainer", tmp_path_factory.mktemp("image"), "main")
     lab.configure(container="apptainer", host_setup=[f"export PATH=$PATH:{folder}"])
@@ -218,7 +218,7 @@ def test_real_apptainer(lab, tmp_path_factory):
 
 
 @pytest.mark.parametrize("runtime", ["enroot", "pyxis"])
-def test_container_is_started_as_the_stage_s(lab, runtime):
+def test_the_shells_container_starts_like_the_stages_container(lab, runtime):
     stand_ins = images.StandIns(lab)
     image = shutil.copy(__file__, lab.shared / "image.sqsh")
     lab.configure(container=runtime)

@@ -1,4 +1,4 @@
-"""The code of a run: what travels, what runs share, and that no run can change another's."""
+"""The code of a run: which files are uploaded, what runs share, and that no run can change another's."""
 
 import json
 import os
@@ -114,7 +114,7 @@ def test_a_job_that_writes_to_its_code_changes_no_other_runs(lab, code):
     assert lab.logs(lab.wait(release(lab, queued))) == "as launched\nd1/f1\n"
 
 
-def test_a_large_copy_is_given_back_at_the_end_and_is_whole_again_on_resume(lab, code):
+def test_a_large_copy_is_freed_at_the_end_and_restored_on_resume(lab, code):
     fill(code)
     (code / "notes").write_text("0\n")
     (code / "link").symlink_to("d0/f0")
@@ -137,7 +137,7 @@ def test_a_large_copy_is_given_back_at_the_end_and_is_whole_again_on_resume(lab,
         "rm -r users",
     ],
 )
-def test_a_damaged_snapshot_is_not_built_on(lab, code, damage):
+def test_a_damaged_snapshot_is_not_reused(lab, code, damage):
     fill(code, 8)
     lab.slurm("bash", "-ec", damage, cwd=Path(hold(lab)["dir"], "snapshot").resolve().parent)
     assert contents(f"{hold(lab)['dir']}/snapshot/") == contents(code)
@@ -152,7 +152,7 @@ def test_files_are_copied_where_they_cannot_be_linked(lab, code):
     assert contents(f"{snapshot}/") == contents(code) and (snapshot / "d0/f0").stat().st_nlink == 1
 
 
-def test_a_snapshot_goes_with_its_last_run(lab, code):
+def test_a_snapshot_is_deleted_with_its_last_run(lab, code):
     fill(code, 8)
     one, two = (lab.run("true", code="code") for _ in range(2))
     (code / "new").touch()
@@ -165,7 +165,7 @@ def test_a_snapshot_goes_with_its_last_run(lab, code):
     assert not list(lab.workdir.glob("snapshots/*"))
 
 
-def test_a_private_runs_snapshot_is_closed_to_the_group(lab, code):
+def test_the_group_cannot_read_a_private_runs_snapshot(lab, code):
     (code / "file").touch()
     runs = [hold(lab, visibility=visibility) for visibility in ("private", "group")]
     assert [Path(run["dir"], "snapshot").resolve().parent.stat().st_mode & 0o777 for run in runs] == [0o700, 0o750]
@@ -186,7 +186,7 @@ def test_scripts_saved_on_windows_run_and_other_files_keep_their_bytes(lab, code
     assert {name: Path(run["dir"], "code", name).read_bytes() for name in untouched} == untouched
 
 
-def test_submodules_and_links_out_of_the_code_arrive(lab, code):
+def test_submodules_and_links_out_of_the_code_are_uploaded(lab, code):
     library = lab.folder / "library"
     executable(library / "tool", "echo from the submodule")
     (library / ".gitignore").write_text("*.log\n")
@@ -205,7 +205,7 @@ def test_submodules_and_links_out_of_the_code_arrive(lab, code):
 
 
 @pytest.mark.parametrize("with_git", [True, False])
-def test_the_snapshot_is_the_working_tree_less_what_git_ignores(lab, code, with_git):
+def test_the_snapshot_is_the_working_tree_without_ignored_files(lab, code, with_git):
     files = {".gitignore": "*.log\nbuild/\n", ".env": "K=v", "sub/.env": "", "sub/.gitignore": "!keep.log\n"}
     files |= {"a.log": "", "sub/keep.log": "", "build/x": "", "sub/中 文.py": "old", "gone": ""}
     for name, text in files.items():

@@ -23,7 +23,7 @@ def test_a_sweep_makes_a_tagged_run_for_each_combination_from_one_upload(lab):
     assert {Path(run["dir"], "code/blob").stat().st_size for run in runs} == {(1 << 20) + 1}
 
 
-def test_a_sweep_that_slurm_cuts_short_says_so_and_can_be_completed(lab):
+def test_a_sweep_that_slurm_partly_refuses_says_so_and_can_be_completed(lab):
     first = lab.launch("true", sbatch={"hold": True})
     lab.wrap("squeue", f'echo >> {lab.shared}/squeues; exec $real "$@"')
     lab.wrap("sbatch", '[[ $* != */s-2* ]] && exec $real "$@"; echo QOSMaxSubmitJobPerUserLimit >&2; exit 1')
@@ -51,7 +51,7 @@ def test_status_and_cancel_select_by_tag_name_and_state(lab):
 
 
 @pytest.mark.parametrize(("visibility", "mode"), [(None, 0o700), ("group", 0o750)])
-def test_visibility(lab, visibility, mode):
+def test_visibility_decides_who_can_read_a_run(lab, visibility, mode):
     lab.configure(login_setup=[*lab.profile["login_setup"], "umask 077"])
     command = 'touch made; stat -c %a "$SLURMRUN_RUN_DIR/state/secrets"'
     run = lab.run(command, code=".", visibility=visibility, secrets=["T"], environ={"T": "x"})

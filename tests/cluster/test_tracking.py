@@ -25,7 +25,7 @@ def kill_outright(lab):
             os.kill(pid, signal.SIGKILL)
 
 
-def test_a_runs_json_through_its_life(lab):
+def test_a_runs_json_is_correct_in_each_state(lab):
     run = lab.launch("echo up; until [ -e stop ]; do sleep 0.1; done", "--nodes", 2, "--devices", 4, tags={"t": "1"})
     lab.await_log(run, "up")
     running = lab.status(run)
@@ -68,7 +68,7 @@ def test_status_shows_recent_and_active_runs_and_all_on_request(lab):
         assert len(client.status(all=True)) == 27
 
 
-def test_wait_has_the_contracts_exit_statuses(lab):
+def test_wait_has_the_documented_exit_statuses(lab):
     slow, failed = lab.launch("sleep 600"), lab.launch("exit 3")
     assert "failed" in lab.cli("wait", failed["id"], status=1).stdout
     lab.cli("wait", slow["id"], failed["id"], "--timeout", "1s", status=124)
@@ -85,19 +85,19 @@ def test_wait_has_the_contracts_exit_statuses(lab):
     lab.assert_nothing_runs()
 
 
-def test_a_job_that_answers_term_with_0_has_time_for_it_and_is_cancelled(lab):
+def test_a_job_gets_time_to_handle_sigterm_and_is_cancelled_even_if_it_exits_with_0(lab):
     def saves():
         run = lab.launch("(setsid sleep 600 &); trap 'sleep 1; echo saved; exit 0' TERM; echo up; sleep 600 & wait")
         lab.await_log(run, "up")
         lab.cli("cancel", run["id"])
         return lab.logs(lab.wait(run, "cancelled")).count("saved")
 
-    # Slurm signals srun too, whose own SIGKILL now and then overtakes the TERM.
+    # Slurm signals srun too, whose own SIGKILL sometimes arrives before the TERM.
     assert (saves() or saves() or saves()) == 1
     lab.assert_nothing_runs()
 
 
-def test_the_time_limit_is_timeout(lab):
+def test_reaching_the_time_limit_gives_the_state_timeout(lab):
     run = lab.launch("echo up; sleep 600", "--time", 5)
     lab.await_log(run, "up")
     lab.slurm("scontrol", "update", f"JobId={run['job_id']}", "EndTime=now+1")
@@ -120,7 +120,7 @@ def test_logs_select_by_node_stage_attempt_and_tail(lab):
         lab.cli("logs", run["id"], *option, status=2)
 
 
-def test_wait_and_follow_ride_out_a_cut_link(lab):
+def test_wait_and_follow_survive_a_lost_connection(lab):
     run = lab.launch("n=0; until [ -e stop ]; do echo line $((n += 1)); sleep 0.05; done; echo $n > count")
     with lab.relayed() as relay:
         following, waiting = lab.spawn("logs", run["id"], "--follow"), lab.spawn("wait", run["id"])
@@ -155,7 +155,7 @@ def test_resume_keeps_id_code_and_output_and_takes_changes(lab):
     assert lab.json("status", run["job_id"])[0]["id"] == run["id"]
 
 
-def test_fetch_brings_logs_and_the_model_but_not_the_checkpoints(lab):
+def test_fetch_downloads_logs_and_the_model_but_not_the_checkpoints(lab):
     make = "mkdir -p model checkpoints/step_1; head -c 3000000 /dev/urandom > model/w; touch checkpoints/step_1/x"
     run = lab.run(f"{make}; ln -s /etc/passwd leak; echo hi", output=str(lab.shared / "else where"))
     assert "left out output/leak" in lab.cli("fetch", run["id"]).stderr
@@ -178,7 +178,7 @@ def test_rm_refuses_a_live_run_and_asks_about_output(lab):
     assert [path.name for path in lab.workdir.glob("runs/*")] == [live["id"]]
 
 
-def test_field_case_12_states_are_right_after_slurm_forgets_and_without_accounting(own_lab):
+def test_states_are_right_after_slurm_forgets_the_job_and_without_accounting(own_lab):
     lab = own_lab(slurm_conf=FORGETFUL)
     killed = lab.launch("echo up; sleep 600", secrets=["T"], environ={"T": "x"})
     lab.await_log(killed, "up")
@@ -196,7 +196,7 @@ def test_field_case_12_states_are_right_after_slurm_forgets_and_without_accounti
     assert not list(lab.workdir.rglob("secrets*"))
 
 
-def test_field_case_11_sacct_answers_for_a_job_that_left_no_record(tmp_path):
+def test_sacct_answers_for_a_job_that_left_no_record(tmp_path):
     try:
         accounting.prefetch()
     except SandboxError as error:

@@ -1,4 +1,4 @@
-"""A run's state stays true when nodes die, jobs change over, Slurm's commands misbehave or the disk fills."""
+"""A run's state stays correct when nodes die, jobs are resubmitted, Slurm's commands misbehave or the disk fills."""
 
 import time
 from pathlib import Path
@@ -43,20 +43,20 @@ def lose_the_last_working_node(lab, **keys):
     return run
 
 
-def test_a_node_that_dies_after_the_others_have_finished_is_no_success(own_lab):
+def test_a_run_does_not_succeed_if_a_node_dies_after_the_others_have_finished(own_lab):
     lab = own_lab()
     run = lose_the_last_working_node(lab)
     assert lab.wait(run)["attempt"] == 1 and Path(run["output"], "done.1").exists()
 
 
-def test_a_job_that_outlives_its_last_working_node_is_no_success(own_lab):
+def test_a_job_that_outlives_its_last_working_node_does_not_succeed(own_lab):
     lab = own_lab()
     # Slurm sends no signal to such a job, so the script always sees the status 0 of srun.
     run = lab.wait(lose_the_last_working_node(lab, sbatch={"no-kill": True}), state="failed")
     assert (run["cause"], run["reason"]) == ("node-failure", "n2 did not report the end of stage train")
 
 
-def test_status_0_from_srun_is_no_proof(lab):
+def test_status_0_from_srun_does_not_prove_success(lab):
     lab.wrap("srun", '[[ $* != *" --node "* ]] || exit 0; exec $real "$@"')
     assert "did not report the end of stage train" in lab.run("true", state="failed")["reason"]
 
@@ -103,7 +103,7 @@ def test_a_standby_does_not_revive_a_cancelled_run_that_slurm_has_forgotten(own_
     assert (lab.status(run)["state"], lab.status(run)["attempt"]) == ("cancelled", 0)
 
 
-def test_a_follower_that_is_submitted_beside_the_standby_outlives_a_lost_node(own_lab):
+def test_a_dependent_run_submitted_while_a_standby_exists_survives_a_lost_node(own_lab):
     lab = own_lab()
     lab.configure(requeue="resubmit")
     pauses = f"*afternotok*) {pause_at(lab, 'standby')} ;; *afterok*) {pause_at(lab, 'follower')} ;;"
@@ -121,7 +121,7 @@ def test_a_follower_that_is_submitted_beside_the_standby_outlives_a_lost_node(ow
     lab.wait({"id": "next", "dir": lab.workdir / "runs/next"})
 
 
-def test_a_node_that_is_set_down_during_a_handover_is_no_cancel(own_lab):
+def test_a_node_set_down_during_resubmission_is_not_taken_for_a_cancellation(own_lab):
     lab = own_lab()
     lab.configure(requeue="resubmit")
     lab.wrap("sinfo", f'[ -z "$SLURM_JOB_ID" ] || {{ trap "" TERM; {pause_at(lab, "sinfo")}; }}; exec $real "$@"')
@@ -132,7 +132,7 @@ def test_a_node_that_is_set_down_during_a_handover_is_no_cancel(own_lab):
     assert lab.wait(run)["attempt"] == 1
 
 
-def test_a_requeue_is_no_cancel_when_slurm_does_not_answer(lab):
+def test_a_requeue_is_not_taken_for_a_cancellation_when_slurm_does_not_answer(lab):
     lab.wrap("scontrol", f'[[ $* != *"show job"* ]] || {{ {COMPLAINT}; }}; exec $real "$@"')
     run = lab.launch(f"echo up; ! {FIRST_TIME} || sleep 600")
     lab.await_log(run, "up")
@@ -140,7 +140,7 @@ def test_a_requeue_is_no_cancel_when_slurm_does_not_answer(lab):
     assert lab.wait(run)["attempt"] == 1 and [end["state"] for end in lab.events(run, "end")] == ["succeeded"]
 
 
-def test_a_full_disk_stops_the_run_and_is_named(lab, small_disk):
+def test_a_full_disk_stops_the_run_and_is_reported_as_the_cause(lab, small_disk):
     lab.configure(workdir=str(small_disk / "work"))
     command = f"echo >> {lab.shared}/starts; cat /dev/zero >> filler 2>/dev/null; exit 1"
     run = lab.run(command, restart={"when": ["crash", "error"], "max_attempts": 3}, state="failed")
@@ -148,14 +148,14 @@ def test_a_full_disk_stops_the_run_and_is_named(lab, small_disk):
     assert (why["cause"], why["category"], (lab.shared / "starts").read_text()) == ("disk-full", "user", "\n")
 
 
-def test_a_full_queue_is_asked_once_and_its_reason_is_given(lab):
+def test_a_full_queue_is_not_retried_and_is_reported(lab):
     said = "sbatch: error: Batch job submission failed: Resource temporarily unavailable"
     lab.wrap("sbatch", f'[ "$1" != --test-only ] || exit 0; echo >> {lab.shared}/calls; echo "{said}" >&2; exit 1')
     assert said in lab.cli("launch", "--recipe", lab.recipe("true"), status=4).stderr
     assert (lab.shared / "calls").read_text() == "\n"
 
 
-def test_a_complaint_with_status_0_does_not_mean_that_there_are_no_jobs(lab):
+def test_an_error_message_with_status_0_does_not_mean_that_there_are_no_jobs(lab):
     run = lab.launch("true", sbatch={"hold": True}, secrets=["T"], environ={"T": "kept"})
     time.sleep(1.1)
     lab.wrap("squeue", COMPLAINT)
@@ -171,13 +171,13 @@ def test_an_unanswered_sinfo_neither_refuses_a_launch_nor_keeps_a_run_on_a_bad_n
     assert run["history"][0]["node_list"] != run["node_list"]
 
 
-def test_an_unanswered_question_about_the_time_limit_is_asked_again(lab):
+def test_a_failed_query_of_the_time_limit_is_retried(lab):
     lab.wrap("squeue", f'if [[ $* == *%S\\ %e* ]] && {once(lab, "asked")}; then {COMPLAINT}; fi; exec $real "$@"')
     command = f"trap 'exit 0' USR1; ! {FIRST_TIME} || {{ sleep 600 & wait; }}"
     run = lab.run(command, "--time", 1, restart={"when": ["time"], "warn_before": "45s", "hang_after": "90s"})
     assert "sending SIGUSR1" in lab.all_logs(run)
 
 
-def test_a_sites_note_about_its_configuration_is_no_complaint(lab):
+def test_a_warning_about_the_sites_configuration_is_not_an_error(lab):
     lab.wrap("squeue", 'echo "squeue: error: Ignoring obsolete CacheGroups option." >&2; exec $real "$@"')
     assert lab.run("true")["exit_code"] == 0

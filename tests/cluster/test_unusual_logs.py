@@ -33,7 +33,7 @@ def test_a_huge_line_is_read_in_less_memory_than_it_takes(lab):
     assert lab.json("why", run["id"])["evidence"] == ending[1:]
 
 
-def test_each_drawing_of_a_bar_is_a_line(lab):
+def test_each_update_of_a_progress_bar_is_a_line(lab):
     run = lab.run("exit 1", stages={"first": {"command": r"printf 'a\r\nb\r\n'"}}, state="failed")
     log = Path(run["dir"], "logs/attempt-0/train.0.log")
     with Client(lab.path) as client:
@@ -53,7 +53,7 @@ def test_each_drawing_of_a_bar_is_a_line(lab):
     assert lab.json("why", run["id"])["evidence"] == ["No space left on device"]
 
 
-def test_a_bar_that_shows_the_step_costs_one_drawing_a_step(lab):
+def test_a_progress_bar_that_shows_the_step_is_sent_once_per_step(lab):
     run = lab.run("true")
     drawings = (f"\r{BAR.format(step)[:-1]}, step={step}, loss={n}]" for step in (1, 2) for n in range(30_000))
     Path(run["dir"], "logs/attempt-0/train.0.log").write_text("".join(drawings) + f"\r{BAR.format(3)}")

@@ -1,4 +1,4 @@
-"""Files as the first release wrote and read them. Every later one must open them whole, so they never change.
+"""Files as the first release wrote and read them. Every later one must open them fully, so they never change.
 
 The workdir is that of real runs on the sandbox, with its paths replaced and each job.sbatch cut before its functions.
 `restarted` crashed, restarted, and ran out of memory; a third attempt succeeds. The other was submitted by hand.
@@ -75,13 +75,13 @@ def test_the_recipe_reads_the_same_and_asks_slurm_for_the_same():
 @pytest.mark.parametrize(
     "line", ["status", "status restarted", "status 900003", "why restarted", "why last", f"metrics restarted {BY_HAND}"]
 )
-def test_reports(stored, line):
+def test_reports_are_unchanged(stored, line):
     done = stored.cli(*line.split(), "--json")
     assert done.stderr == ""
     assert_as_expected(line, json.loads(done.stdout.replace(str(stored.workdir), "/shared/me/slurmrun")))
 
 
-def test_logs(stored):
+def test_logs_can_be_read(stored):
     assert stored.cli("logs", "restarted").stdout.splitlines() == [
         "[n1] rank 0, attempt 1, seed 007",
         "[n1] step=3 total_steps=6 loss=0.7",
@@ -100,7 +100,7 @@ def test_logs(stored):
 
 
 @pytest.mark.parametrize("run", ["restarted", BY_HAND])
-def test_fetch(stored, run):
+def test_fetch_downloads_the_stored_files(stored, run):
     stored.cli("fetch", run, "--checkpoints")
     files = files_in(FORMAT_1 / "workdir/runs" / run)
     wanted = {name: text for name, text in files.items() if not name.startswith(("state/", "snapshot/", "code/"))}
@@ -109,7 +109,7 @@ def test_fetch(stored, run):
     }
 
 
-def test_resume_goes_on_with_the_code_the_settings_and_the_checkpoint(stored):
+def test_resume_continues_with_the_code_the_settings_and_the_checkpoint(stored):
     run = stored.json("resume", "restarted", "--wait")
     assert (run["state"], run["attempt"], run["job_ids"][:-1]) == ("succeeded", 2, ["900002"])
     assert [each["cause"] for each in run["history"]] == ["peer-lost", "device-oom", None]
@@ -125,14 +125,14 @@ def test_resume_goes_on_with_the_code_the_settings_and_the_checkpoint(stored):
     assert [each["values"]["loss"] for each in metrics["steps"]] == [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]
 
 
-def test_resume_of_the_run_that_was_submitted_by_hand(stored):
+def test_a_run_that_was_submitted_by_hand_can_be_resumed(stored):
     answer = stored.workdir / "runs" / BY_HAND / "output/answer.txt"
     answer.unlink()
     run = stored.json("resume", BY_HAND, "--wait")
     assert (run["attempt"], run["job_ids"][:-1], answer.read_text()) == (1, ["900003"], "42\n")
 
 
-def test_rm_takes_the_runs_and_their_snapshot(stored):
+def test_rm_deletes_the_runs_and_their_snapshot(stored):
     assert "has output" in stored.cli("rm", "restarted", status=2).stderr
     stored.cli("rm", "restarted", BY_HAND, "--yes")
     assert stored.json("status", "--all") == []

@@ -43,7 +43,7 @@ def runs_in(files):
     return [describe(directory, report, "lab") for directory in report.directories]
 
 
-def test_a_line_torn_at_any_place_costs_only_itself():
+def test_a_truncated_line_does_not_affect_other_lines():
     [whole] = runs_in(FILES)
     assert (whole.state, whole.exit_code, whole.attempt, whole.history[0].cause) == ("failed", 3, 1, "killed")
     *earlier, last = EVENTS.splitlines(keepends=True)

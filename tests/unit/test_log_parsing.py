@@ -42,7 +42,7 @@ NUMBERS = st.builds(format, st.floats(width=32), st.sampled_from(["", ".3f", ".6
 @pytest.mark.parametrize("trainer", FORMATS)
 @examples(30)
 @given(step=st.integers(1, 10**9), values=st.dictionaries(NAMES, NUMBERS), loss=NUMBERS)
-def test_a_step_line(trainer, step, values, loss):
+def test_a_generated_step_line_is_parsed(trainer, step, values, loss):
     values |= {"loss": loss}
     line = FORMATS[trainer](step, list(values.items()))
     series = Series()
@@ -76,7 +76,7 @@ def test_no_line_makes_the_patterns_backtrack():
     assert not series.steps
 
 
-def test_a_torn_sample_is_no_sample():
+def test_a_truncated_sample_is_skipped():
     whole = "1800000010 1800000000 5,10,20 0,97,1,2,60,300.5,0; ."
     assert samples.parse_sample(whole).devices[0].power_w == 300.5
     for length in range(1, len(whole)):

@@ -27,7 +27,7 @@ def read(text):
     return series
 
 
-def test_verl():
+def test_verls_step_lines_are_parsed():
     series = read(VERL)
     assert series.total == 105 and len(series.steps[5]) == 7
     assert (series.steps[5]["actor/pg_loss"], series.steps[5]["actor/grad_norm"]) == (-0.0035, None)
@@ -55,7 +55,7 @@ def test_verls_sft_steps_count_across_epochs():
     assert progress(SFT[1:], "100", {"event": "stage"}, 62) == (62, 100, 38)
 
 
-def test_megatron_the_trainer_and_plain_lines():
+def test_megatron_hugging_face_and_plain_step_lines_are_parsed():
     assert {"lm loss": 1.284517, "learning rate": 7.5e-7, "samples_per_s": 8}.items() <= read(MEGATRON).steps[
         12
     ].items()

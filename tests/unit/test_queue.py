@@ -14,7 +14,7 @@ from slurmrun.slurm.queue import parse_queue
         ("gres:card:6", "", 6),
     ],
 )
-def test_what_only_a_site_with_accounting_or_device_types_prints(per_node, allocated, devices):
+def test_entries_from_sites_with_accounting_or_device_types_are_parsed(per_node, allocated, devices):
     row = f"7|ann|main|RUNNING|2-03:04:05|10|None|2|2|*|{per_node}|N/A|N/A|N/A|{allocated}|name|"
     [job] = parse_queue("a wrapper's banner\n" + row.replace("|", "\x1f") + "\x1eend\n", "end", "card")
     assert (job.job_id, job.devices_per_node, job.elapsed_s) == ("7", devices, 183845)

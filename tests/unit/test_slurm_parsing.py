@@ -18,7 +18,7 @@ def record(*values, token=""):
 
 @examples(50)
 @given(free_text, types, counts, counts, st.integers(0, 10**8), st.sampled_from(["gres:", "gres/"]))
-def test_a_job_in_the_queue(name, kind, nodes, count, elapsed, prefix):
+def test_a_job_in_the_queue_is_parsed(name, kind, nodes, count, elapsed, prefix):
     gres = ":".join(filter(None, ["npu", kind]))
     clock = units.slurm_time(elapsed or 1).removeprefix("00:")
     ways = [
@@ -36,7 +36,7 @@ def test_a_job_in_the_queue(name, kind, nodes, count, elapsed, prefix):
 
 @examples(50)
 @given(st.dictionaries(types, counts, min_size=1), free_text)
-def test_a_node(by_type, reason):
+def test_a_node_is_parsed(by_type, reason):
     gres = ",".join(":".join(filter(None, ["gpu", kind, f"{count}(S:0,1)"])) for kind, count in by_type.items())
     used = "gpu:(null):1(IDX:0,2-3),shard:0"
     [node] = sinfo.parse_nodes(record("n1", "main*", 8, 64, f"{gres},shard:9", "infinite", "mixed", used, f"r{reason}"))
@@ -46,7 +46,7 @@ def test_a_node(by_type, reason):
 
 @examples(50)
 @given(st.integers(0, 255), st.integers(1, 64), free_text)
-def test_how_a_job_ended(status, signal, folder):
+def test_a_jobs_ending_is_parsed(status, signal, folder):
     spelled = [f"{status}:0", str(status << 8), f"0:{signal}", str(signal), str(signal | 128)]
     assert list(map(squeue.exit_code, spelled)) == [status, status, *[128 + signal] * 3]
     [job] = squeue.parse_jobs(record(7, "FAILED", folder, spelled[0], 1800000009, 1800000000, "N/A", "None"))
@@ -63,7 +63,7 @@ SLURMS = [
 
 @examples(150)
 @given(damaged(SLURMS))
-def test_damaged_output_of_slurm_is_passed_over(text):
+def test_damaged_output_of_slurm_is_skipped(text):
     numbers = [devices.requested(text, None), devices.allocated(text, None), *fields.gres_counts(text).values()]
     numbers += [count for node in sinfo.parse_nodes(text) for count in (node.cpus, node.megabytes)]
     numbers += [count for job in parse_queue(text, "", None) for count in (job.devices_per_node, job.elapsed_s)]

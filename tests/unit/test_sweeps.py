@@ -22,5 +22,5 @@ def test_a_bad_sweep_is_refused(sweep, message):
         combinations(sweep)
 
 
-def test_commas_in_brackets_do_not_part_values():
+def test_commas_in_brackets_do_not_separate_values():
     assert len(combinations(["args.a=[1,2],[3,{b: 4, c: 5}],it's,x"])) == 4

@@ -61,7 +61,7 @@ def test_links_that_are_there_already_are_not_written_through(tmp_path):
     assert (tmp_path / "dest/file").read_text() == "new"
 
 
-def test_a_chain_of_links_longer_than_a_path_may_be(tmp_path):
+def test_a_chain_of_links_longer_than_the_path_limit_cannot_escape(tmp_path):
     """Such a chain makes realpath give up and call the path harmless."""
     members, path, long = [], "", "d" * 247
     for short in "abcdefghijklmnop":

@@ -6,7 +6,7 @@ from slurmrun import InputError
 from slurmrun.runs.launch.snapshot import take_snapshot
 
 
-def test_credentials_do_not_travel_unless_they_are_named(tmp_path, caplog):
+def test_credentials_are_not_uploaded_unless_they_are_named(tmp_path, caplog):
     secret = [".ssh/id_rsa", ".cache/huggingface/token", ".env.local", "app/.env", ".aws/credentials", ".netrc"]
     plain = [".env.example", ".env.test", "environment.py", "token", "ssh/config"]
     for name in secret + plain:
