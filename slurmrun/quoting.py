@@ -22,7 +22,7 @@ def bash(text: str) -> str:
 
 
 def bash_path(path: str) -> str:
-    """A path on the cluster. A container has a home of its own, so `~` is the one that the script noted outside."""
+    """A path on the cluster. `~` means the home folder outside the container, which has a home of its own."""
     if path == "~" or path.startswith("~/"):
         return '"$sr_home"' + (bash(path[1:]) if path[1:] else "")
     return bash(path)
@@ -39,7 +39,7 @@ def hydra(text: str) -> str:
     """A value that Hydra's override parser reads as this text. `${...}` remains an interpolation."""
     if _BARE_IN_HYDRA.fullmatch(text) and text.lower() not in _HYDRA_WORDS:
         return text
-    # A backslash escapes only where it stands before a quote.
+    # A backslash escapes only directly before a quote.
     return "'" + re.sub(r"(\\*)('|\Z)", lambda match: match[1] * 2 + ("\\'" if match[2] else ""), text) + "'"
 
 
@@ -49,7 +49,7 @@ def hydra_literal(text: str) -> str:
 
 
 def spreadsheet(text: str) -> str:
-    """A CSV cell that a spreadsheet shows, and does not compute."""
+    """A CSV cell that a spreadsheet shows as text, and does not run as a formula."""
     return f"'{text}" if re.match(r"\s*[=+@-]|[\t\r]", text) else text
 
 

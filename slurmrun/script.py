@@ -1,8 +1,9 @@
-"""A plan as the text of its batch script."""
+"""Renders a plan as the text of its batch script."""
 
 import hashlib
 import os
 import posixpath
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,13 +18,18 @@ from slurmrun.config.kinds import is_cluster_path, split_mount
 from slurmrun.config.values import to_json
 from slurmrun.frameworks.workload import Stage
 from slurmrun.home import TEMPLATES
-from slurmrun.plan import Plan
-from slurmrun.plan.parts import modules, runtime_files
+from slurmrun.plan import Plan, parts, runtime_text
 from slurmrun.record import FORMAT, StoredPlan
+
+_RUNTIME_START = "\n# ==== The runtime of slurmrun"
+# One bash word or quoted part. The group is a single-quoted part.
+_QUOTED = re.compile(r"""\\.|"(?:[^"\\]|\\.)*"|('[^']*')|# [^\n]*""", re.DOTALL)
+# shellcheck takes these for mistakes, but in a user's text they are meant as they are.
+_LOOKS_WRONG = {"SC1003": r"\\'", "SC1111,SC1112": "[\u2018\u2019\u201c\u201d]", "SC2088": "['\"]~/"}
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Compiling is most of a render's time, so the result is kept as Python keeps its own: where that is possible."""
+    """Compiling takes most of the time of a render, so the result is cached if the folder is writable."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):
@@ -47,30 +53,46 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(bash=_bash, path=_path, sbatch=quoting.sbatch, image=_image, lines=_continued)
-    environment.filters["json"] = to_json
+    environment.filters.update(json=to_json, value=_value, quoted_text=_allow_quoted_text)
     return environment
 
 
 def render_script(plan: Plan) -> str:
-    programs = _python_files(plan.workload.programs)
+    programs, modules = _python_files(plan.workload.programs), _python_files(parts.modules(plan))
+    setup = {
+        key: lines for key, lines in (("host_setup", plan.profile.host_setup), ("setup", plan.recipe.setup)) if lines
+    }
+    stages_with_env = [stage for stage in plan.stages if stage.name in plan.selected and stage.env]
+    # The templates define these functions, so the runtime needs no defaults for them.
+    generated = [f"job::{key}" for key in setup]
+    generated += ["job::stage_environment"] * bool(stages_with_env) + ["modules::write_all"] * bool(modules)
+    runtime = runtime_text.assemble(parts.optional_files(plan), generated)
     return (
         _environment()
         .get_template("job.sbatch.j2")
         .render(
             plan=plan,
-            recipe=plan.recipe,
+            setup=setup,
+            stages_with_env=stages_with_env,
             stages=[stage for stage in plan.stages if stage.name in plan.selected or stage.shared_inputs],
             keys={stage.name: _stage_key(stage, programs) for stage in plan.stages},
             mounts=[split_mount(mount) for mount in plan.recipe.mounts],
             settings=_settings(plan),
             programs=programs,
-            modules=_python_files(modules(plan)),
-            runtime=[_runtime_text(name) for name in runtime_files(plan)],
+            modules=modules,
+            header=runtime.header,
+            runtime=runtime.sections,
             failures=failures.search_table(plan.impossible_failures),
             record_format=FORMAT,
             stored_plan=to_json(stored_plan(plan)),
         )
     )
+
+
+def split_script(script: str) -> dict[str, str]:
+    """The script as two files, by name. The first has the job, and ends with a few lines that load the second."""
+    start = script.rindex(_RUNTIME_START) + 1
+    return {"job.sbatch": f"{script[:start]}{runtime_text.bash_text('loader')}\n", "runtime.sh": script[start:]}
 
 
 def stored_plan(plan: Plan) -> StoredPlan:
@@ -84,7 +106,7 @@ def stored_plan(plan: Plan) -> StoredPlan:
 
 
 def _settings(plan: Plan) -> dict[str, str]:
-    """The script's variables sr_NAME, as bash words. To bash an unset one is empty, so those are left out."""
+    """The script's variables sr_NAME, as bash words. Empty ones are left out, and keep their declared values."""
     recipe, allocation = plan.recipe, plan.allocation
     names = [stage.name for stage in plan.stages]
     words = {
@@ -95,7 +117,7 @@ def _settings(plan: Plan) -> dict[str, str]:
         "dataset": _path(plan.dataset),
         "output": _path(recipe.output),
         "devices": _bash(allocation.devices),
-        "gres": _bash(allocation.gres if allocation.devices and plan.accelerator == "ascend" else None),
+        "gres": _bash(allocation.gres if allocation.devices else None),
         "cpus": _bash(allocation.options.get("cpus-per-task")),
         "secrets": _array(plan.secrets),
         "optional_secrets": _array(plan.optional_secrets),
@@ -108,24 +130,19 @@ def _settings(plan: Plan) -> dict[str, str]:
         "visibility": recipe.visibility,
     }
     words |= {name: _bash(value) for name, value in plan.workload.settings.items()}
+    if plan.step_format:
+        words |= {name: _bash(value) for name, value in plan.step_format.settings.items()}
     words |= {name: _bash(value) for each in plan.additions for name, value in each.settings.items()}
     if plan.container != "none":
         words["private_tmp"] = _bash("yes" if plan.workload.runs_daemons else None)
         words["other_inputs"] = _array(map(_path, plan.workload.inputs))
-    return {name: word for name, word in words.items() if word not in ("''", "()")}
-
-
-@cache
-def _runtime_text(name: str) -> str:
-    with open(f"{TEMPLATES}/{name}.sh", "rb") as file:
-        text = file.read().decode()
-    while text.startswith("# shellcheck "):
-        text = text.partition("\n")[2]
-    return text.rstrip()
+    if plan.container == "pyxis":
+        words["has_host_setup"] = _bash("yes" if plan.profile.host_setup else None)
+    return {name: _value(word) for name, word in words.items() if word not in ("''", "()")}
 
 
 def _stage_key(stage: Stage, programs: dict[str, str]) -> str:
-    """Changes when the stage would do something else. A product is the same whichever image or checkout made it."""
+    """A hash that changes when the stage would do something else. It does not depend on the image or the checkout."""
     program = list(programs.values()) if stage.shared_inputs else []
     work = (stage.name, _base_name(stage.template), stage.command, stage.arguments, stage.env, stage.creates, program)
     # The modules count, so that a model that was exported without them is exported again.
@@ -145,6 +162,21 @@ def _bash(value: object) -> str:
     return quoting.bash("" if value is None else str(value))
 
 
+def _value(word: str) -> str:
+    """A word for the right side of an assignment. shellcheck would take a bare word such as `time` for a command."""
+    return f"'{word}'" if re.fullmatch(r"[a-z]+", word) and word not in ("yes", "true", "false") else word
+
+
+def _allow_quoted_text(function: str) -> str:
+    """Put a shellcheck directive before a function if a user's quoted text in it looks like a mistake."""
+    codes = [code for code, pattern in _LOOKS_WRONG.items() if re.search(pattern, function)]
+    if any("$" in text or "`" in text for text in _QUOTED.findall(function)):
+        codes.append("SC2016")
+    if not codes:
+        return function
+    return f"# shellcheck disable={','.join(codes)}  # The quoted text must stay as it is.\n{function}"
+
+
 def _array(words: Iterable[str]) -> str:
     return f"({' '.join(words)})"
 
@@ -154,7 +186,7 @@ def _path(path: str | None) -> str:
 
 
 def _image(image: str | None) -> str:
-    return _path(image) if image and is_cluster_path(image) else _bash(image)
+    return _path(image) if image and is_cluster_path(image) else _value(_bash(image))
 
 
 def _continued(lines: list[str]) -> str:

@@ -1,9 +1,20 @@
-"""Which runtime files and Python modules a plan's script holds: those that it can use."""
+"""Which bash files and Python modules a plan's script contains. A script has only those that its job can use."""
 
+from functools import cache
+
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.config.kinds import is_cluster_path
+from slurmrun.home import TEMPLATES
 from slurmrun.plan import Plan
 
-_CORE = ("inside", "node", "samples", "survey", "checkpoints", "stages", "batch", "outcome", "disk", "diagnose")
+# The files of every script, in reading order.
+CORE = [
+    f"runtime/{name}"
+    for name in (
+        *("variables", "main", "batch", "nodes", "stages", "node", "inside", "outcome", "diagnose"),
+        *("checkpoints", "samples", "disk", "terminal", "answers", "common"),
+    )
+]
 
 
 def modules(plan: Plan) -> list[str]:
@@ -11,40 +22,45 @@ def modules(plan: Plan) -> list[str]:
     return list(dict.fromkeys([*plan.workload.modules, *of_stages]))
 
 
-def runtime_files(plan: Plan) -> list[str]:
+def optional_files(plan: Plan) -> list[str]:
+    """The bash files that follow the core, as paths under templates/ without .sh."""
     recipe = plan.recipe
     stages = [stage for stage in plan.stages if stage.name in plan.selected]
     has_shared = any(stage.shared_inputs for stage in plan.stages)
+    has_devices = plan.allocation.devices > 0
     in_container = plan.container != "none"
-    pulls = in_container and any(stage.image and not is_cluster_path(stage.image) for stage in stages)
-    holds = "terminal::hold" in recipe.setup
-    optional = {
-        f"accelerators/{plan.accelerator}/job": plan.allocation.devices,
-        "containers/common": in_container,
-        f"containers/{plan.container}": in_container,
-        f"accelerators/{plan.accelerator}/container": in_container and plan.allocation.devices,
-        "containers/registry/common": pulls,
-        "containers/registry/sif" if plan.container == "apptainer" else "containers/registry/sqsh": pulls,
+    imports_image = in_container and any(stage.image and not is_cluster_path(stage.image) for stage in stages)
+    only_waits = "terminal::hold" in recipe.setup
+    is_used = {
+        "runtime/setup": recipe.setup or plan.profile.host_setup,
+        "runtime/command": any(stage.command for stage in stages),
         "runtime/code": plan.local_code,
         "runtime/code_changes": plan.local_code,
         "runtime/modules": modules(plan),
         "runtime/shared": has_shared,
-        "runtime/lock": has_shared or pulls,
-        "runtime/command": "launchers/torchrun" in plan.workload.runtime or any(stage.command for stage in stages),
-        "runtime/setup": recipe.setup or plan.profile.host_setup,
-        "runtime/hold": holds,
-        "runtime/polling": holds,
+        "runtime/lock": has_shared or imports_image,
+        "runtime/hold": only_waits,
         "runtime/creates": any(stage.creates for stage in stages),
         "runtime/prune": recipe.checkpoints.keep is not None,
+        **dict.fromkeys(_files_for_every_job(), True),
+        f"accelerators/{plan.accelerator}/job": has_devices,
+        **dict.fromkeys(ACCELERATORS[plan.accelerator].device_code, has_devices),
+        "containers/common": in_container,
+        f"containers/{plan.container}": in_container,
+        f"accelerators/{plan.accelerator}/container": in_container and has_devices,
+        "containers/registry/common": imports_image,
+        "containers/registry/sif" if plan.container == "apptainer" else "containers/registry/sqsh": imports_image,
     }
     names = [
+        *(name for each in plan.additions for name in each.runtime),
+        *(name for name, used in is_used.items() if used),
         *plan.workload.runtime,
         *(name for stage in stages for name in stage.runtime),
-        *(name for name, is_used in optional.items() if is_used),
-        *(f"runtime/{name}" for name in _CORE),
-        *(name for each in plan.additions for name in each.runtime),
-        "runtime/terminal",
-        "runtime/answers",
-        "runtime/common",
     ]
     return list(dict.fromkeys(names))
+
+
+@cache
+def _files_for_every_job() -> list[str]:
+    names = (f"accelerators/{name}/every_job" for name in ACCELERATORS)
+    return [name for name in names if (TEMPLATES / f"{name}.sh").exists()]

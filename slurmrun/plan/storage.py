@@ -11,7 +11,7 @@ from slurmrun.plan.addition import Addition
 # Access key, secret key and session token. The script takes the first set whose access key has a value.
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _OBS_KEYS = ("OBS_ACCESS_KEY_ID", "OBS_SECRET_ACCESS_KEY", "OBS_SECURITY_TOKEN")
-_SECONDS = {"upload_every": "SLURMRUN_UPLOAD_EVERY", "storage_patience": "SLURMRUN_STORAGE_PATIENCE"}
+_SECONDS = {"upload_every": "SLURMRUN_UPLOAD_EVERY", "storage_timeout": "SLURMRUN_STORAGE_PATIENCE"}
 _ENDPOINT = r"https?://(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\])(:\d+)?(/[\w./~%-]*)?"
 _HUB_URL = r"hf://(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[^\s@]+))?"
 _VIRTUAL_HOSTED_CLOUDS = r".*\.(amazonaws\.com(\.cn)?|myhuaweicloud\.(com|eu)|aliyuncs\.com|myqcloud\.com)"
@@ -58,8 +58,8 @@ def _bucket(resolved: Resolved, key: str, url: str) -> Addition:
         example = f'storage: {{obs: {{endpoint: "https://obs.{store.region or "REGION"}.myhuaweicloud.com"}}}}'
         raise resolved.error((key,), f"obs:// needs an endpoint; add `{example}` to the cluster's profile")
     if bool(store.access_key) != bool(store.secret_key):
-        lone = "access_key" if store.access_key else "secret_key"
-        raise _profile_error(resolved, scheme, lone, "name both access_key and secret_key, or neither")
+        given = "access_key" if store.access_key else "secret_key"
+        raise _profile_error(resolved, scheme, given, "name both access_key and secret_key, or neither")
     endpoint, host = _endpoint(resolved, scheme, store.endpoint) if store.endpoint else (None, "")
     path_style = store.path_style
     if path_style is None:
@@ -74,7 +74,7 @@ def _bucket(resolved: Resolved, key: str, url: str) -> Addition:
         keys = [name for access, secret, token in sets for name in (access, secret, store.token or token)]
         optional = [name for name in keys if name not in named]
     settings: dict[str, str | int | None] = {
-        # rclone's named providers overrule a wish for path style.
+        # rcgiven ignores the path style setting for its named providers.
         "provider": "Other" if path_style else "HuaweiOBS" if is_obs else "Other" if endpoint else "AWS",
         "endpoint": endpoint,
         "region": store.region or (in_host[1] if in_host else None),
@@ -82,7 +82,11 @@ def _bucket(resolved: Resolved, key: str, url: str) -> Addition:
         "keys": " ".join(keys),
     }
     return Addition(
-        ["storage/bucket"], {f"{scheme}_{name}": value for name, value in settings.items()}, named, ["rclone"], optional
+        ["storage/bucket"],
+        {f"{scheme}_{name}": value for name, value in settings.items()},
+        named,
+        ["rcgiven"],
+        optional,
     )
 
 
@@ -102,7 +106,7 @@ def _hub(resolved: Resolved, key: str, url: str) -> Addition:
         f"{key}_repository": match["repository"],
         f"{key}_revision": quote(match["revision"] or "main", safe=""),
     }
-    # HF_ENDPOINT is no secret, but that is how a value travels from the launching shell.
+    # HF_ENDPOINT is not a secret, but only secrets are passed on from the shell that launches.
     optional = ([] if store.token else ["HF_TOKEN"]) + ([] if endpoint else ["HF_ENDPOINT"])
     return Addition(["storage/hub"], settings, [store.token] if store.token else [], ["curl"], optional)
 

@@ -21,7 +21,7 @@ def supervise(resolved: Resolved, workload: Workload, allocation: Allocation) ->
     when = list(dict.fromkeys(default if restart.when is None else restart.when))
     notifies = bool(notify.mail or notify.webhook or notify.command)
     if notify != Notify() and not notifies:
-        raise resolved.error(("notify",), "says nowhere to send to; add mail, webhook or command")
+        raise resolved.error(("notify",), "has no destination; add mail, webhook or command")
     if not (when or notifies or restart != Restart(when=restart.when)):
         return Addition()
     _check_time(resolved, when, allocation)
@@ -66,7 +66,7 @@ def _watchdog(restart: Restart, workload: Workload, when: list[str], notifies: b
         runtime += ["runtime/hang/common", "runtime/hang/steps" if workload.step_pattern else "runtime/hang/activity"]
         settings |= {"hang_after": hang_after, "step_pattern": workload.step_pattern}
         if workload.runs_daemons and not workload.step_pattern:
-            settings["uses_ray"] = "yes"
+            settings["noisy_io"] = "yes"
     total_time = seconds(restart.total_time or "0")
     if "time" in when or total_time:
         runtime.append("runtime/deadline")
@@ -86,5 +86,5 @@ def _check_time(resolved: Resolved, when: list[str], allocation: Allocation) -> 
         )
     lead = resolved.recipe.restart.warn_before
     if lead and allocation.seconds and seconds(lead) > allocation.seconds * 3 // 4:
-        problem = f"leaves too little of {brief_time(allocation.seconds)} to train in; use three quarters at most"
+        problem = f"leaves too little of {brief_time(allocation.seconds)} for training; use at most three quarters"
         raise resolved.error(("restart", "warn_before"), problem)

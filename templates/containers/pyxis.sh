@@ -1,60 +1,73 @@
-# shellcheck shell=bash disable=SC2034,SC2154,SC2317,SC2329
-# ---- Pyxis.
+# shellcheck shell=bash
+# ---- Pyxis. srun starts the task inside the container, so the work on the hosts is a job step of its own.
 
-# Pyxis starts the task inside the container, so the host's part is a step of its own. srun passes on the
-# environment that host_setup makes here. This runs in a subshell.
+sr_has_host_setup='' # yes if the profile has host_setup lines
+sr_host_task=''      # what the role --host does: prepare or clean
+sr_set_up_on=''      # the node on which host_setup has already run
+sr_srun_stdout=''    # the descriptor that keeps standard output while host_setup writes to the stage's log
+sr_srun_stderr=''    # the descriptor that keeps standard error meanwhile
+
+container::is_started_by_srun() { :; }
+
+# This runs in a subshell. srun passes on the environment that host_setup makes here.
 container::srun() {
-    local sr_out sr_err
     trap 'sr_stopping=yes' TERM
-    exec {sr_out}>&1 {sr_err}>&2
-    sr::after_host_setup pyxis::srun "$@" >>"$sr_logs/$sr_stage.0.log" 2>&1
+    exec {sr_srun_stdout}>&1 {sr_srun_stderr}>&2
+    job::host_setup pyxis::srun "$@" >>"$sr_logs/$sr_stage.0.log" 2>&1
 }
 
+# pyxis::srun COUNT ARGUMENT...
 pyxis::srun() {
-    local count=$1 mounts status
+    local count=$1 mount_list='' name_list='' item status=0 start=sr::srun
     shift
-    exec 1>&"$sr_out" 2>&"$sr_err" {sr_out}>&- {sr_err}>&-
-    container::plan_mounts "$(container::scratch)"
+    exec 1>&"$sr_srun_stdout" 2>&"$sr_srun_stderr" {sr_srun_stdout}>&- {sr_srun_stderr}>&-
+    container::plan_mounts "$(container::scratch '')"
     trap container::remove_tmp EXIT
     container::prepare_mounts 2>>"$sr_logs/$sr_stage.0.log"
-    if [[ $sr_tmp ]] || sr::has job::host_setup; then pyxis::on_hosts "$count" prepare || return; fi
-    mounts=$(IFS=, && echo "${sr_mounts[*]/%:rw/}")
-    export NVIDIA_VISIBLE_DEVICES=void NVIDIA_DRIVER_CAPABILITIES=compute,utility
-    if [[ $sr_wants_gpus ]]; then NVIDIA_VISIBLE_DEVICES=all; fi
+    if [[ $sr_tmp || $sr_has_host_setup ]]; then pyxis::on_hosts "$count" prepare || return; fi
+    for item in ${sr_mounts[@]+"${sr_mounts[@]}"}; do mount_list+=,${item%:rw}; done
+    for item in ${sr_container_variables[@]+"${sr_container_variables[@]}"}; do
+        export "${item?}"
+        name_list+=,${item%%=*}
+    done
+    for item in ${sr_device_variables[@]+"${sr_device_variables[@]}"}; do name_list+=,$item; done
     [[ -z $sr_stopping ]] || return
-    sr::srun "$count" --container-image="$sr_image_file" --container-mounts="$mounts" --container-writable \
-        --no-container-entrypoint \
-        --container-env=NVIDIA_VISIBLE_DEVICES,NVIDIA_DRIVER_CAPABILITIES,CUDA_VISIBLE_DEVICES "$@"
+    if [[ $sr_tag ]]; then start=pyxis::srun_terminal; fi
+    "$start" "$count" --container-image="$sr_image_file" --container-mounts="${mount_list#,}" --container-writable \
+        --no-container-entrypoint --container-env="${name_list#,}" "$@"
     status=$?
-    if [[ $sr_tmp && -z $sr_stopping ]]; then pyxis::on_hosts "$count" tidy; fi
+    if [[ $sr_tmp && -z $sr_stopping ]]; then pyxis::on_hosts "$count" clean; fi
     return "$status"
 }
 
+# pyxis::on_hosts COUNT TASK. For a `slurmrun shell`, the stage has already prepared the hosts.
 pyxis::on_hosts() {
     local -r log=$sr_logs/$sr_stage
-    sr::role_command pyxis
+    [[ -z $sr_tag ]] || return 0
+    sr::role_command host
     sr::srun "$1" --open-mode=append --output="${log//%/%%}.%t.log" "${sr_role[@]}" \
-        "sr_task=$2" "sr_set_up_on=$SLURMD_NODENAME"
+        "sr_host_task=$2" "sr_set_up_on=$sr_node"
 }
 
-pyxis::main() {
-    if [[ $sr_task == prepare && $SLURMD_NODENAME != "$sr_set_up_on" ]]; then sr::after_host_setup pyxis::do_task; else pyxis::do_task; fi
+container::host_main() {
+    if [[ $sr_host_task == prepare && $sr_node != "$sr_set_up_on" ]]; then job::host_setup pyxis::do_task; else pyxis::do_task; fi
 }
 
 pyxis::do_task() {
-    container::plan_mounts "$(container::scratch)"
-    if [[ $sr_task == prepare ]]; then container::prepare_mounts; else container::remove_tmp; fi
+    container::plan_mounts "$(container::scratch '')"
+    if [[ $sr_host_task == prepare ]]; then container::prepare_mounts; else container::remove_tmp; fi
 }
 
-# `slurmrun shell`. A second step, so that host_setup and the mounts are this node's.
+# `slurmrun shell` starts a second step, so that host_setup and the mounts are those of this node.
 container::enter() {
     batch::forget_enclosing_job
-    pyxis::on_hosts() { :; }
-    sr::srun() {
-        srun --overlap --quiet --export=ALL --chdir=/ --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" --mem=0 \
-            --cpus-per-task="$sr_node_cpus" --kill-on-bad-exit=0 --unbuffered ${sr_pty:+--pty} "${@:2}"
-    }
     sr::role_command terminal
-    ln -s /dev/stderr "$sr_notes/terminal/$sr_stage.0.log" 2>/dev/null
-    sr_logs=$sr_notes/terminal container::srun 1 "${sr_role[@]}" "$@" sr_entered=yes
+    ln -s /dev/stderr "$sr_attempt_state/terminal/$sr_stage.0.log" 2>/dev/null
+    sr_logs=$sr_attempt_state/terminal container::srun 1 "${sr_role[@]}" "$@" sr_entered=yes
+}
+
+# Like sr::srun, but on this node, and with the client's input and output.
+pyxis::srun_terminal() {
+    srun --overlap --quiet --export=ALL --chdir=/ --nodes=1 --ntasks=1 --nodelist="$sr_node" --mem=0 \
+        --cpus-per-task="$sr_node_cpus" --kill-on-bad-exit=0 --unbuffered ${sr_pty:+--pty} "${@:2}"
 }

@@ -1,17 +1,17 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- Answers that can be trusted, from Slurm and from network storage. The login node's commands use these too.
+# shellcheck shell=bash
+# ---- Reliable answers from Slurm and from network storage. The login node's commands use these functions too.
 
-# Runs one of Slurm's commands. It fails if the command does, and also if it only complains, as Slurm's commands can
-# do with status 0. Its output is then no answer. Notes about the site's configuration are not complaints.
+# Runs a Slurm command. This fails if the command fails, and also if it prints an error but exits with status 0. The
+# caller must then ignore the output. Warnings about the site's configuration do not count as errors.
 sr::ask() {
-    local said line status
-    { said=$("$@" 2>&1 >&3 3>&-); } 3>&1
+    local stderr='' line status=0
+    { stderr=$("$@" 2>&1 >&3 3>&-); } 3>&1
     status=$?
     while IFS= read -r line; do
         [[ ${line,,} =~ warning:|ignoring|obsolete|deprecated|defunct|nodenames=|slurm\.conf ]] && continue
         if [[ ${line,,} =~ error|fatal|denied|timed\ out|unable\ to|cannot ]]; then status=$((status ? status : 1)); fi
-    done <<<"$said"
-    if ((status)); then printf '%s\n' "${said:-$1 ended with status $status}" >&2; fi
+    done <<<"$stderr"
+    if ((status)); then printf '%s\n' "${stderr:-$1 ended with status $status}" >&2; fi
     return "$status"
 }
 
@@ -21,11 +21,11 @@ sr::refresh() {
     for folder; do : "$folder"/*; done
 }
 
-# Whether a path exists, which another node may just have made or removed.
+# Whether a path exists, even if another node has just made or removed it.
 sr::exists() {
     sr::refresh "${1%/*/*}" "${1%/*}"
     [[ -e $1 ]]
 }
 
-# Writes a new file. Of several writers, on any nodes, exactly one succeeds. A full disk leaves no empty file.
+# sr::create FILE TEXT: writes a new file. If several nodes try, exactly one succeeds. A full disk leaves no empty file.
 sr::create() { (set -o noclobber && exec >"$1" && { printf '%s\n' "$2" || ! rm -- "$1"; }) 2>/dev/null; }

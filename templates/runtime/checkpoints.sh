@@ -1,6 +1,6 @@
-# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
-# ---- Checkpoints: folders in output/checkpoints whose names end in a number, and a tracker file that names the
-# latest complete one. A folder with a higher number is still being written, or was cut short.
+# shellcheck shell=bash
+# ---- Checkpoints are the folders in output/checkpoints whose names end in a number. A tracker file holds the number of
+# the latest complete one. A folder with a higher number is still being written, or its save was interrupted.
 
 checkpoints::latest() {
     local -r tracker=$sr_output/checkpoints/$sr_tracker
@@ -8,14 +8,14 @@ checkpoints::latest() {
 }
 
 checkpoints::number_in() {
-    local text
+    local text=''
     read -r text 2>/dev/null <"$1"
     if [[ ${text#$'\357\273\277'} =~ ^([0-9]+)[[:space:]]*$ ]]; then echo $((10#${BASH_REMATCH[1]})); fi
 }
 
 checkpoints::progress_file() { echo "$sr_output/${sr_progress_file:-checkpoints/$sr_tracker}"; }
 
-# "NUMBER NAME" for each folder, the newest first.
+# Prints "NUMBER NAME" for each folder, the newest first.
 checkpoints::list() {
     local path
     for path in "$sr_output"/checkpoints/*[0-9]; do
@@ -25,7 +25,8 @@ checkpoints::list() {
     done | sort -rn
 }
 
-# checkpoints::series [NUMBER]: of those, the trainer's own, which are named like the folder with that number.
+# checkpoints::series NUMBER: prints only the trainer's own folders, which are named like the one with that number.
+# NUMBER can be empty.
 checkpoints::series() {
     local -r newline=$'\n' all=$(checkpoints::list)
     local prefix
@@ -37,8 +38,8 @@ checkpoints::series() {
     done
 }
 
-# checkpoints::resembles NAME MODEL: whether a folder has as many files of each kind as a complete one, and as many
-# bytes. Small files such as a step counter vary more.
+# checkpoints::resembles NAME COMPLETE: whether a folder has as many files and bytes of each kind as a complete one.
+# Small files, such as a step counter, may differ more.
 checkpoints::resembles() {
     (cd -- "$sr_output/checkpoints" && find "$1" "$2" ! -type d -printf '%H %s %P\n') | awk -v name="$1" '
         { sign = $1 == name ? 1 : -1; size = $2; $1 = $2 = ""; gsub(/[0-9]+/, "")
@@ -46,14 +47,15 @@ checkpoints::resembles() {
         END { for (kind in needs) if (count[kind] < 0 || has[kind] < needs[kind] * (needs[kind] > 65536 ? 0.99 : 0.5)) exit 1 }'
 }
 
-# checkpoints::note VERDICT NAME, for pruning. The verdicts are complete, doubtful, guessed and foreign.
+# checkpoints::note STATE NAME, for pruning. The states are complete, doubtful, guessed, and foreign (not from this
+# run).
 checkpoints::note() { echo "$1 $2" >>"$sr_state/checkpoints"; }
 
-# Before each start of training.
-checkpoints::take_stock() {
+# Before each start of training: records which folders this run did not write or did not complete.
+checkpoints::review() {
     local latest number name
     sr::exists "$sr_output/checkpoints" || return 0
-    checkpoints::mend_tracker
+    checkpoints::repair_tracker
     latest=$(checkpoints::latest)
     while read -r number name; do
         if [[ ! -e $sr_state/started.train ]]; then
@@ -65,17 +67,17 @@ checkpoints::take_stock() {
 }
 
 # A trainer that is killed while it writes the tracker leaves it empty.
-checkpoints::mend_tracker() {
+checkpoints::repair_tracker() {
     local -r tracker=$sr_output/checkpoints/$sr_tracker
-    local number name older_number older
+    local number='' name='' older_number='' older=''
     sr::exists "$tracker" && [[ -f $tracker && -z $(tr -d '\0[:space:]' <"$tracker") ]] || return 0
-    { read -r number name && read -r older_number older; } < <(checkpoints::series)
+    { read -r number name && read -r older_number older; } < <(checkpoints::series '')
     [[ $name ]] || return 0
     if [[ $older ]] && ! checkpoints::resembles "$name" "$older"; then
         number=$older_number
     else
         checkpoints::note guessed "$name"
     fi
-    sr::log "warning: $sr_tracker was cut short; it now names checkpoint $number"
+    sr::log "warning: $sr_tracker was empty; it now names checkpoint $number"
     printf %s "$number" | sr::publish "$tracker"
 }

@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- A stage's `creates`: the file by which it counts as done, whoever made it.
+# shellcheck shell=bash
+# ---- A stage's `creates`: the stage counts as done if this file exists, whoever made it.
 
 creates::exists() {
     if [[ $sr_creates == /* ]]; then
@@ -9,15 +9,15 @@ creates::exists() {
     fi
 }
 
-# Tells other runs that a file which exists was left half written.
+# Prints the path of a marker, which tells other runs that the file is only partly written.
 creates::unfinished_mark() {
     local path=$sr_creates
     [[ $path == /* ]] || path=$sr_output/$path
     echo "$sr_workdir/cache/unfinished-$(sha256sum <<<"$path" | cut -c 1-16)"
 }
 
-# In this order, since the mark is made before the file.
-creates::is_whole() { [[ $sr_creates ]] && creates::exists && ! sr::exists "$(creates::unfinished_mark)"; }
+# The order matters, because the marker is made before the file.
+creates::is_complete() { [[ $sr_creates ]] && creates::exists && ! sr::exists "$(creates::unfinished_mark)"; }
 
 creates::begin() {
     if [[ $sr_creates ]]; then mkdir -p -- "$sr_workdir/cache" && : >"$(creates::unfinished_mark)"; fi

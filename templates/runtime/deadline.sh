@@ -1,12 +1,18 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- The time limit, and restart.total_time: the trainer is warned, and then stopped.
+# shellcheck shell=bash
+# ---- The time limit and restart.total_time. The trainer is warned first, and stopped later.
+# @slurm squeue, for the time at which this job ends.
+
+sr_warn_before='' # restart.warn_before in seconds, if it is set
+sr_stop_at=''     # when to stop the trainer, in Unix time
+sr_job_times=''   # the job's start, end and time limit, as squeue printed them last
+sr_warned=''      # yes once the trainer has been warned
 
 # Sets when to warn the trainer, when to stop it, and which limit that is for.
 deadline::read() {
-    local end='' lead=$sr_warn_before answer
+    local end='' lead=$sr_warn_before answer=''
     sr_limit=time sr_warn_at='' sr_stop_at=''
-    # Without an answer, the last one holds.
-    if restart::allows time && answer=$(SLURM_TIME_FORMAT=%s sr::ask timeout 20 squeue --noheader --jobs="$SLURM_JOB_ID" --format='%S %e %l'); then
+    # If Slurm does not answer, its last answer still counts.
+    if restart::allows time && answer=$(SLURM_TIME_FORMAT=%s sr::ask timeout 20 squeue --noheader --jobs="$sr_job_id" --format='%S %e %l'); then
         sr_job_times=${answer:-$sr_job_times}
     fi
     if [[ $sr_job_times =~ ^([0-9]+)\ ([0-9]+)\ [0-9] ]]; then
@@ -21,7 +27,7 @@ deadline::read() {
     if [[ $end ]]; then sr_warn_at=$((end - lead)) sr_stop_at=$((end - (lead < 90 ? lead / 3 : 30))); fi
 }
 
-# deadline::shorten_pause NOW: the watchdog is awake at both moments.
+# deadline::shorten_pause NOW: makes sure that the watchdog is awake at both times.
 deadline::shorten_pause() {
     local moment
     for moment in $sr_warn_at $sr_stop_at; do
@@ -32,12 +38,13 @@ deadline::shorten_pause() {
 deadline::check() {
     local -r now=$1
     if restart::allows time && [[ -z $sr_job_times ]]; then deadline::read; fi
-    [[ $sr_warn_at ]] && ((now >= (${#sr_warned} ? sr_stop_at : sr_warn_at))) || return 0
-    deadline::read # An administrator, or a suspension, may have moved it.
+    [[ $sr_warn_at ]] || return 0
+    ((now >= (${#sr_warned} ? sr_stop_at : sr_warn_at))) || return 0
+    deadline::read # An administrator or a suspension may have moved the limit.
     if [[ $sr_warn_at ]] && ((now >= sr_stop_at)); then
         watchdog::stop_step "$sr_limit"
     elif [[ $sr_warn_at && -z $sr_warned ]] && ((now >= sr_warn_at)); then
         sr_warned=yes
-        sr::hook signal::warn
+        signal::warn
     fi
 }

@@ -1,9 +1,12 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- The first real cause in an attempt's logs. `slurmrun why` runs this too.
+# shellcheck shell=bash
+# ---- Finds the first real cause of a failure in an attempt's logs. `slurmrun why` runs this on the login node too.
 
-# "RANK CAUSE CLASS LINE" for the signatures in the last BYTES of each log, the likeliest cause first. One that
-# training went on after, for two more steps, was survived. Long lines are folded, or grep and awk would choke.
-# Ray sends every node's output to the head's log, so a line counts for the node whose address Ray gives with it.
+sr_cause_rank='' # the rank whose log shows the cause, or -
+
+# diagnose::search FOLDER STAGE FIRST_RANK BYTES: prints "RANK CAUSE CLASS LINE" for each signature in the last BYTES of
+# each log, the most likely cause first. An error does not count if training continued for two more steps after it. Long
+# lines are folded, because grep and awk cannot handle them. A launcher such as Ray sends the output of all nodes to the
+# first node's log, so a line counts for the node whose address is printed with it.
 diagnose::search() {
     local -r folder=$1 stage=$2 first=$3 bytes=$4
     local -x LC_ALL=C sr_table sr_step='step[:= ]+[0-9]+|iteration +[0-9]+/'
@@ -12,7 +15,7 @@ diagnose::search() {
     sr_survey=$(cut -d ' ' -f 2,4 -- "$folder/../../state/${folder##*/}/survey" 2>/dev/null | head -c 100000)
     (cd -- "$folder" && tail -v -c "$bytes" -- "$stage".*.log slurmrun.log 2>/dev/null) |
         tr '\r\0' '\n ' | fold -b -w 65536 |
-        grep -aE -e '^==> .* <==$' -e "$sr_step" -e 'ray::.*[(]pid=' -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
+        grep -aE -e '^==> .* <==$' -e "$sr_step" -e '[a-z]::.*[(]pid=' -e "$(cut -f 3 <<<"$sr_table")" | awk -v first="$first" '
         function flush(row) {
             for (row in text) if (steps - seen[row] < 2)
                 print strength[class[row]], (origin[row] != first), order[row], origin[row], cause[row], class[row], text[row]
@@ -23,7 +26,7 @@ diagnose::search() {
             address = substr($0, RSTART, RLENGTH); sub(/.*[= ]/, "", address)
             return address in rank_at ? rank_at[address] : ""
         }
-        # A traceback names the task that raised an error some lines ahead of the error.
+        # A traceback names the remote task, as in "NAME::task() (pid=1, ip=...)", some lines before its error.
         function source(found) {
             if ((found = named("(Worker IP address: |pid=[0-9]+, ip=)")) != "") return found
             return raiser == "" || /pid=[0-9]+[)]/ ? rank : raiser
@@ -37,7 +40,7 @@ diagnose::search() {
         /^==> [^ ]*\.log <==$/ { flush(); rank = split($2, part, ".") > 2 ? part[2] : "-"; next }
         rank == "-" && /^slurmrun / { next }
         match($0, ENVIRON["sr_step"]) && substr($0, RSTART, RLENGTH) != step { step = substr($0, RSTART, RLENGTH); steps++; raiser = "" }
-        /ray::.*[(]pid=/ { raiser = named("ray::.*[(]pid=[0-9]+, ip=") }
+        /[a-z]::.*[(]pid=/ { raiser = named("[a-z]::.*[(]pid=[0-9]+, ip=") }
         $0 ~ any {
             for (i = 1; i <= rows; i++) if (match($0, pattern[i])) {
                 if (class[i] == "user" && substr($0, 1, RSTART) ~ /Warning: |WARNING|[Ww]arning\]?: |INFO /) break
@@ -67,7 +70,7 @@ diagnose::judge() {
     elif (($4 == 126 || $4 == 127)); then
         sr_cause='missing-command' sr_category=user
         return
-    elif (($4 > 128 && $4 <= 192 && ($4 != 134 || ${#class} == 0))); then # NCCL's watchdog aborts on an echo.
+    elif (($4 > 128 && $4 <= 192 && ($4 != 134 || ${#class} == 0))); then # SIGABRT after a timeout means that another rank failed first.
         sr_cause=killed sr_category=transient
         return
     elif [[ -z $class || $rank != "$3" && $3 != - ]]; then

@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- A full disk. The restart limits cannot be counted on one, so the run stops.
+# shellcheck shell=bash
+# ---- A full disk stops the run, because the restart counts cannot be saved.
 
-# Keeps room for the record of the run's end, and fails unless there is as much again.
+# Reserves space for the record of the run's end. This fails unless the disk has that much space a second time.
 disk::reserve() (
     trap '' TERM INT HUP
     head -c 32768 /dev/zero | sr::publish "$sr_state/reserve"
@@ -15,5 +15,5 @@ disk::blame() {
     sr_source='' sr_failed_node=''
 }
 
-# Where nothing can be written, Slurm's record of this status tells the client why. It is the number of EDQUOT.
+# If nothing can be written, the client learns why from this exit status in Slurm. It is the number of EDQUOT.
 disk::exit() { exit 122; }

@@ -1,29 +1,32 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- Once on each node: starts the stage, and leaves none of its processes behind.
+# shellcheck shell=bash
+# ---- The role --node runs once on each node. It starts the stage, and leaves none of its processes behind.
+# @kills This job's processes that are left when a stage ends. SLURMRUN_NODE_TAG in /proc/PID/environ marks them.
+
+sr_sampler='' # the process that records this node's load
 
 node::main() {
     node::set_traps
     sr::role_command inside
-    if [[ $sr_image ]] && sr::has container::srun; then node::run_stage; else sr::after_host_setup node::run_stage; fi
+    if [[ $sr_image ]] && container::is_started_by_srun; then node::run_stage; else job::host_setup node::run_stage; fi
 }
 
 node::set_traps() {
     trap 'sr_stopping=yes' TERM INT HUP
-    trap 'sr::hook signal::main' USR1 USR2
+    trap signal::main USR1 USR2
     sr::at_exit node::leave
 }
 
 node::run_stage() {
-    local child status
-    node::set_traps # again, since host_setup may have set its own
+    local child=0 status=0
+    node::set_traps # again, because host_setup may have set its own
     sr::refresh "$sr_output" "$sr_output/checkpoints"
-    if [[ $sr_image ]]; then sr::hook container::wrap; fi
-    # Job control gives the child a process group, and keeps it from inheriting an ignored SIGINT.
+    if [[ $sr_image ]]; then container::wrap; fi
+    # Job control gives the child a process group, and stops it from inheriting an ignored SIGINT.
     set -m
-    SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir "${sr_role[@]}" &
+    SLURMRUN_NODE_TAG=$sr_node:$sr_run_dir "${sr_role[@]}" &
     child=$!
     set +m
-    sr::hook signs::start_counting
+    activity::start_counting
     samples::record </dev/null >/dev/null 2>&1 &
     sr_sampler=$!
     disown
@@ -33,60 +36,60 @@ node::run_stage() {
     exit "$status"
 }
 
+# Waits for the stage. After a stop signal, it gives the stage time to save, and then kills it.
 node::watch() {
     local -r child=$1
-    local canary grace=$((${sr_kill_wait:-30} - 2))
+    local probe=0 grace=$((${sr_kill_wait:-30} - 2))
     sleep 2147483647 &
-    canary=$!
+    probe=$!
     disown
     while [[ -z $sr_stopping ]] && kill -0 "$child"; do wait "$child"; done
     if [[ $sr_stopping ]]; then
-        # After another node's failure there is nothing to save. Otherwise the program has most of Slurm's KillWait.
-        if [[ -e $sr_notes/$sr_stage.failure ]]; then grace=1; fi
+        # After another node's failure there is nothing to save. Otherwise the program gets most of Slurm's KillWait.
+        if [[ -e $sr_attempt_state/$sr_stage.failure ]]; then grace=1; fi
         sleep 0.1
-        # Some sites' Slurm signals every process, and others only this one.
-        if kill -0 "$canary"; then kill -TERM -- "-$child"; fi
+        # At some sites Slurm signals every process, and at others only this one. If the probe is alive, pass it on.
+        if kill -0 "$probe"; then kill -TERM -- "-$child"; fi
         sleep $((grace > 0 ? grace : 0)) &
         while kill -0 $! && [[ $(node::processes) ]]; do sleep 0.1; done
         kill $!
         kill -KILL -- "-$child"
     fi
-    kill -KILL "$canary"
+    kill -KILL "$probe"
     sr::await "$child"
 }
 
+# node::leave EXIT_STATUS
 node::leave() {
-    if ((sr_exit_status)); then
-        sr::create "$sr_notes/$sr_stage.failure" "$sr_rank $sr_exit_status"
+    if (($1)); then
+        sr::create "$sr_attempt_state/$sr_stage.failure" "$sr_rank $1"
     else
-        : >"$sr_notes/$sr_stage.finished.$sr_rank"
+        : >"$sr_attempt_state/$sr_stage.finished.$sr_rank"
     fi
-    sr::hook signs::stop_counting
-    # shellcheck disable=SC2046  # With the tool that it may be waiting for.
-    if [[ $sr_sampler ]]; then kill -KILL $(sr::with_descendants "$sr_sampler") 2>/dev/null; fi
+    activity::stop_counting
+    if [[ $sr_sampler ]]; then sr::kill_tree "$sr_sampler"; fi
     node::kill_all
-    sr::hook ray::remove_files
-    if [[ $sr_image ]]; then sr::hook container::leave; fi
+    launcher::clean_node
+    if [[ $sr_image ]]; then container::leave; fi
 }
 
-# The job's processes on this node: those with its tag in their environment, which finds daemons too, and their
-# descendants, which may have overwritten theirs. With sr_tag, those of one `slurmrun shell` instead.
+# Prints the job's processes on this node. The tag in their environment finds daemons too. Descendants count as well,
+# because they may have overwritten their environment. With sr_tag, it prints the processes of one `slurmrun shell`.
 node::processes() {
     local tagged
-    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir$sr_tag" /proc/[0-9]*/environ |
-        xargs -r grep -lszxF "SLURM_JOB_ID=$SLURM_JOB_ID" | cut -d / -f 3 | tr '\n' ' ')
+    tagged=$(grep -lszxF "SLURMRUN_NODE_TAG=$sr_node:$sr_run_dir$sr_tag" /proc/[0-9]*/environ |
+        xargs -r grep -lszxF "SLURM_JOB_ID=$sr_job_id" | cut -d / -f 3 | tr '\n' ' ')
     if [[ $tagged ]]; then sr::with_descendants "$tagged"; fi
 }
 
-sweep::main() { node::kill_all; }
-
+# This is also the role --sweep.
 node::kill_all() {
-    local round pids
+    local round pids=()
     for ((round = 0; round < 50; round++)); do
         mapfile -t pids < <(node::processes)
         ((${#pids[@]})) || return 0
         kill -KILL "${pids[@]}" 2>/dev/null
         sleep 0.05
     done
-    sr::log "warning: processes ${pids[*]} on $SLURMD_NODENAME outlived SIGKILL"
+    sr::log "warning: processes ${pids[*]} on $sr_node are still alive after SIGKILL"
 }

@@ -1,6 +1,22 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
+# shellcheck shell=bash
 # ---- How an attempt ended, and how the run ends.
-# sr_kind is what restart.when calls it; sr_source is who says so: the logs, Slurm, or this script.
+# @slurm scontrol show job and sinfo, after a failure, to learn whether Slurm stopped the job.
+
+sr_kind=''          # the kind of failure, as restart.when names it; also cancel, stopped, disk or total-time
+sr_source=''        # where that comes from: logs, slurm, or empty for this script
+sr_cause=''         # the cause, such as device-oom
+sr_category=''      # hardware, user, transient, scheduler or unknown
+sr_reason=''        # a sentence about it for the user
+sr_evidence=''      # the log line that shows it
+sr_exit_code=''     # the exit status of the stage
+sr_failed_rank=''   # the rank of the first node that failed
+sr_failed_node=''   # the node that is at fault
+sr_lost_at=''       # the time of the last write of an attempt whose batch script was lost
+sr_job_info=''      # what `scontrol show job` printed last
+sr_requeued=''      # yes if Slurm has put this job back in the queue
+sr_closed=''        # yes once the job has begun to record its end
+sr_slurm_log=''     # the file in which Slurm writes why it stops the job
+sr_slurm_log_size=0 # that file's size when this job started
 
 outcome::reset() {
     sr_kind='' sr_source='' sr_cause='' sr_category='' sr_reason='' sr_exit_code='' sr_failed_node='' sr_evidence=''
@@ -9,35 +25,36 @@ outcome::reset() {
 # outcome::set KIND CAUSE CATEGORY REASON
 outcome::set() { sr_kind=$1 sr_cause=$2 sr_category=$3 sr_reason=$4; }
 
-outcome::verdict() { head -n 1 -- "$sr_notes/verdict" 2>/dev/null; }
+# A watcher that stops a stage writes why: time, total-time, hang, or "error CAUSE REASON".
+outcome::verdict() { head -n 1 -- "$sr_attempt_state/verdict" 2>/dev/null; }
 
 outcome::describe_job() {
-    sr_job=" $(sr::insist scontrol --oneliner show job "$SLURM_JOB_ID" 2>/dev/null) "
-    sr_job=" ${sr_job#* UserId=}" # The name comes before this, and may hold anything.
+    sr_job_info=" $(sr::ask_with_retries scontrol --oneliner show job "$sr_job_id" 2>/dev/null) "
+    sr_job_info=" ${sr_job_info#* UserId=}" # The job's name comes before this, and can hold any text.
 }
 
-# Steps may die of what Slurm does to the job before its signal reaches this shell, so Slurm is asked.
+# Succeeds if Slurm has stopped the job. Steps can die of that before Slurm's signal reaches this shell, so this asks.
 outcome::ask_slurm() {
-    local said
+    local logged
     local -r was_stopping=$sr_stopping
     outcome::describe_job
-    # The signal that has come meanwhile may have ended the question too.
-    if [[ $sr_stopping != "$was_stopping" || ($sr_stopping && -z ${sr_job// /}) ]]; then outcome::describe_job; fi
-    said=$(tail -c "+$((sr_slurm_log_size + 1))" -- "$sr_slurm_log" 2>/dev/null | grep -a "JOB $SLURM_JOB_ID ")
-    if [[ $sr_job =~ \ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] > SLURM_RESTART_COUNT)); then sr_requeued=yes; fi
+    # A signal that arrived meanwhile may have killed scontrol too.
+    if [[ $sr_stopping != "$was_stopping" || ($sr_stopping && -z ${sr_job_info// /}) ]]; then outcome::describe_job; fi
+    logged=$(tail -c "+$((sr_slurm_log_size + 1))" -- "$sr_slurm_log" 2>/dev/null | grep -a "JOB $sr_job_id ")
+    if [[ $sr_job_info =~ \ Restarts=([0-9]+) ]] && ((BASH_REMATCH[1] > sr_requeues)); then sr_requeued=yes; fi
     if sr::exists "$sr_state/cancelled"; then
         outcome::set cancel cancelled scheduler ''
-    elif [[ $sr_job =~ \ (Reason=TimeLimit|JobState=TIMEOUT)\  || ${said^^} == *'TIME LIMIT'* ]]; then
+    elif [[ $sr_job_info =~ \ (Reason=TimeLimit|JobState=TIMEOUT)\  || ${logged^^} == *'TIME LIMIT'* ]]; then
         outcome::set time time-limit scheduler 'the time limit was reached'
-    elif [[ $sr_job =~ \ (Reason=NodeDown|JobState=NODE_FAIL)\  || ${said^^} == *'NODE FAIL'* ]]; then
+    elif [[ $sr_job_info =~ \ (Reason=NodeDown|JobState=NODE_FAIL)\  || ${logged^^} == *'NODE FAIL'* ]]; then
         outcome::set node node-failure hardware 'a node failed'
-        sr_failed_node=$(sr::ask timeout 5 sinfo --noheader --Node --states=down --nodes="$SLURM_JOB_NODELIST" --format=%N | head -n 1)
-    elif [[ $sr_job =~ \ PreemptTime=[0-9] || ${said^^} == *PREEMPT* ]]; then
+        sr_failed_node=$(sr::ask timeout 5 sinfo --noheader --Node --states=down --nodes="$sr_job_nodes" --format=%N | head -n 1)
+    elif [[ $sr_job_info =~ \ PreemptTime=[0-9] || ${logged^^} == *PREEMPT* ]]; then
         outcome::set preempt preempted scheduler 'the job was preempted'
     elif [[ $sr_requeued ]]; then
         outcome::set preempt requeued scheduler 'the job was put back in the queue'
-    elif [[ $sr_job =~ \ JobState=(COMPLETING|CANCELLED) || ($sr_stopping && $sr_job == *' JobState='*) ]]; then
-        # Slurm has a reason for every other way in which it ends a job.
+    elif [[ $sr_job_info =~ \ JobState=(COMPLETING|CANCELLED) || ($sr_stopping && $sr_job_info == *' JobState='*) ]]; then
+        # Slurm gives a reason for every other way in which it ends a job.
         outcome::set cancel cancelled scheduler ''
     elif [[ $sr_stopping ]]; then
         outcome::set stopped unknown scheduler 'Slurm is stopping the job, and does not say why'
@@ -45,18 +62,18 @@ outcome::ask_slurm() {
         return 1
     fi
     if [[ $sr_kind != node ]]; then sr_failed_node=''; fi
-    sr_source=slurm sr_exit_code='' sr_evidence=${said%%$'\n'*}
+    sr_source=slurm sr_exit_code='' sr_evidence=${logged%%$'\n'*}
 }
 
+# outcome::read_logs FIRST_RANK STATUS|hang
 outcome::read_logs() {
-    local names
-    # The nodes wait meanwhile, so this reads a gigabyte at most, until each log's share is down to a megabyte.
-    local -r share=$((1024 / SLURM_JOB_NUM_NODES))
+    # The nodes are idle meanwhile, so this reads about 1 GB in total, and from 1 to 64 MB of each log.
+    local -r share=$((1024 / sr_job_size))
     diagnose::judge "$sr_logs" "$sr_stage" "$1" "$2" "$((share > 64 ? 64 : share > 1 ? share : 1))M"
-    read -ra names <<<"$sr_names"
-    if [[ $sr_cause_rank != - ]]; then sr_failed_node=${names[sr_cause_rank]}; fi
-    # An NPU that will not start is its node's fault once; after that it is the image's.
-    if [[ $sr_cause == npu-unavailable ]] && grep -q '"cause": "npu-unavailable"' "$sr_state/events"; then sr_category=user; fi
+    if [[ $sr_cause_rank != - ]]; then sr_failed_node=${sr_node_names[sr_cause_rank]-}; fi
+    if [[ " ${sr_hardware_once[*]-} " == *" $sr_cause "* ]] && grep -q "\"cause\": \"$sr_cause\"" "$sr_state/events"; then
+        sr_category=user
+    fi
     case $sr_category in
     hardware) sr_kind=node ;;
     user) sr_kind=error ;;
@@ -64,8 +81,9 @@ outcome::read_logs() {
     esac
 }
 
+# Finds out why the attempt failed, and records it.
 outcome::judge() {
-    local first=${sr_failed_rank:--} cause reason
+    local first=${sr_failed_rank:--} cause='' reason=''
     if ! outcome::ask_slurm; then
         case $(outcome::verdict) in
         time) outcome::reset && outcome::set time time-limit scheduler 'the time limit is near' ;;
@@ -86,71 +104,74 @@ outcome::judge() {
     outcome::record "$first"
 }
 
+# outcome::record FIRST_RANK [KEY VALUE]...
 outcome::record() {
-    : >"$sr_notes/stopped"
+    : >"$sr_attempt_state/stopped"
     sr::event stop attempt "$sr_attempt" stage "$sr_stage" cause "$sr_cause" category "$sr_category" \
         source "${sr_source:-script}" node "$sr_failed_node" first_rank "$1" exit_code "$sr_exit_code" \
         reason "$sr_reason" evidence "$sr_evidence" saved "$(stat -c %Y -- "$(checkpoints::progress_file)" 2>/dev/null)" \
         "${@:2}"
 }
 
-# An attempt with no record of its end lost its supervisor, which happens with the first node.
+# If an attempt has no record of its end, its batch script was lost. That happens when the first node fails.
 outcome::close_lost_attempt() {
-    ! sr::exists "$sr_notes/stopped" || return
+    ! sr::exists "$sr_attempt_state/stopped" || return
     sr_lost_at=$(stat -c %Y -- "$sr_logs"/* | sort -n | tail -n 1)
     sr_failed_node=$(head -n 1 -- "$sr_logs/nodes" 2>/dev/null) sr_stage=$(tail -n 1 -- "$sr_logs/stages" 2>/dev/null)
     outcome::set node node-failure hardware "the batch script was lost${sr_failed_node:+ with $sr_failed_node}"
     outcome::record - at "$sr_lost_at"
 }
 
-# The job ends, and the run does not.
+# Ends this job, but not the run.
 outcome::leave() {
     sr_closed=yes
     trap '' TERM INT HUP
     disk::release
     sr::log "$1"
     sr::event requeued
-    sr::hook upload::stop
-    sr::hook notify::finish
+    upload::stop
+    notify::finish
     exit 1
 }
 
 outcome::give_up() {
-    # Slurm has not said whether it will start the job again.
-    if [[ $sr_kind == node && $sr_source == slurm && -z ${sr_job// /} ]]; then outcome::leave "$sr_reason"; fi
+    # Slurm has not logged whether it will start the job again.
+    if [[ $sr_kind == node && $sr_source == slurm && -z ${sr_job_info// /} ]]; then outcome::leave "$sr_reason"; fi
     case $sr_kind in
     cancel) outcome::end cancelled ;;
     time | total-time) outcome::end timeout ;;
-    # Whether a preempted job runs again is for Slurm to say, so its secrets stay.
+    # Slurm decides whether a preempted job runs again, so the run's secrets must stay.
     preempt) outcome::leave "$sr_reason" ;;
     *) sr_exit_code=${sr_exit_code:-1} && outcome::end failed ;;
     esac
 }
 
+# outcome::end STATE: ends the run.
 outcome::end() {
-    sr::hook upload::finish "$1"
+    upload::finish "$1"
     local -r summary="$1${sr_reason:+: $sr_reason}"
-    local is_recorded=yes
+    local is_recorded=yes event=failure
     sr_closed=yes
     trap '' TERM INT HUP
     disk::release
     sr::log "$summary"
     sr::event end state "$1" exit_code "$sr_exit_code" reason "$sr_reason" cause "$sr_cause" || is_recorded=''
-    # Only now, since a job that is lost before that record starts again, and needs its secrets.
-    : 2>/dev/null >"$sr_notes/stopped"
+    # This comes after the record, because a job that is lost before it starts again, and then needs its secrets.
+    : 2>/dev/null >"$sr_attempt_state/stopped"
     rm -f -- "$sr_state"/secrets*
     if [[ $is_recorded ]]; then rm -f -- "$sr_workdir/active/${sr_run_dir##*/}"; fi
-    sr::hook handover::dismiss_standby
-    if [[ $1 == succeeded || $1 == cancelled ]]; then sr_event=end; else sr_event=failure; fi
-    sr::hook notify::send "$sr_event" "$1" "$summary"
-    sr::hook upload::in_time_left "$1"
-    sr::hook notify::finish
-    sr::hook code::thin
+    handover::cancel_standby
+    if [[ $1 == succeeded || $1 == cancelled ]]; then event=end; fi
+    notify::send "$event" "$1" "$summary"
+    upload::in_time_left "$1"
+    notify::finish
+    code::thin
     [[ $is_recorded || $1 != failed ]] || disk::exit
     exit "${sr_exit_code:-1}"
 }
 
 outcome::on_exit() {
+    set +u # Nothing may keep the end from being recorded.
     [[ -z $sr_closed ]] || return
     sr_reason='the batch script stopped early' sr_exit_code=1
     outcome::end failed

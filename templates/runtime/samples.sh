@@ -1,11 +1,16 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- Samples of this node's CPU, memory and devices, a line each: T SINCE HOST DEVICES and a full stop.
-# SINCE changes after a break, so that a gap still shows once the file has been thinned.
+# shellcheck shell=bash
+# ---- Samples of this node's CPU, memory and devices. Each is one line: TIME SINCE HOST DEVICES and a full stop.
+# SINCE changes after a break, so that a gap is still visible after old samples have been removed.
+
+sr_cpu_busy=0      # the busy CPU time at the last sample
+sr_cpu_total=0     # the total CPU time at the last sample
+sr_host_load=''    # CPU_PERCENT,USED_MB,TOTAL_MB
+sr_sample_every=10 # the seconds between samples
 
 samples::record() {
-    local -r file=$sr_state/samples/$SLURMD_NODENAME every=${sr_sample_every:-10}
-    local now since last=0 count=0 pause=1 busy total host devices
-    trap 'kill $! 2>/dev/null; exit' TERM
+    local -r file=$sr_state/samples/$sr_node every=$sr_sample_every
+    local now=0 since=0 last=0 count=0 pause=1 devices=''
+    sr::exit_on_term
     mkdir -p -- "${file%/*}"
     samples::read_host
     while sr::run sleep "$pause"; do
@@ -14,29 +19,29 @@ samples::record() {
         if ((now - last > 2 * every + 2)); then since=$now; fi
         last=$now
         samples::read_host
-        devices=$(sr::hook accelerator::sample)
-        echo "$now $since $host ${devices:--} ." >>"$file"
+        devices=$(accelerator::sample)
+        echo "$now $since $sr_host_load ${devices:--} ." >>"$file"
         if ((count++ % 360 == 0)); then samples::thin "$file" "$now"; fi
     done
 }
 
 samples::read_host() {
-    local user nice system idle wait irq soft name size all=0 available=0
+    local user=0 nice=0 system=0 idle=0 wait=0 irq=0 soft=0 name size all=0 available=0
     read -r _ user nice system idle wait irq soft _ </proc/stat
     while read -r name size _; do
         if [[ $name == MemTotal: ]]; then all=$size; elif [[ $name == MemAvailable: ]]; then available=$size && break; fi
     done </proc/meminfo
     local -r working=$((user + nice + system + irq + soft))
-    local -r passed=$((working + idle + wait - total))
-    host=$((100 * (working - busy) / (passed > 0 ? passed : 1))),$(((all - available) / 1024)),$((all / 1024))
-    busy=$working total=$((working + idle + wait))
+    local -r passed=$((working + idle + wait - sr_cpu_total))
+    sr_host_load=$((100 * (working - sr_cpu_busy) / (passed > 0 ? passed : 1))),$(((all - available) / 1024)),$((all / 1024))
+    sr_cpu_busy=$working sr_cpu_total=$((working + idle + wait))
 }
 
-# Keeps the last hour whole, a sample in two minutes of the last day, and a thousand of the rest.
+# samples::thin FILE NOW: keeps all samples of the last hour, one per two minutes of the last day, and 1,000 older ones.
 samples::thin() {
     awk -v now="$2" '
         NR == 1 { coarse = (now - $1) / 1000 }
         { age = now - $1; step = age <= 3600 ? 0 : age <= 86400 || coarse < 120 ? 120 : coarse }
-        step == 0 || NR == 1 || $1 - kept >= step { print; kept = $1 }' "$1" >"${1%/*}/.$SLURMD_NODENAME" &&
-        mv -f -- "${1%/*}/.$SLURMD_NODENAME" "$1"
+        step == 0 || NR == 1 || $1 - kept >= step { print; kept = $1 }' "$1" >"${1%/*}/.$sr_node" &&
+        mv -f -- "${1%/*}/.$sr_node" "$1"
 }

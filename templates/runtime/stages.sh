@@ -1,21 +1,22 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- The stages: each is one job step, and is skipped once it has finished.
+# shellcheck shell=bash
+# ---- The stages. Each is one job step, and a later attempt skips it once it has finished.
 
 stages::run_all() {
     for sr_stage in "${sr_stages[@]}"; do
         [[ -z $sr_stopping ]] || return
         job::stage_settings "$sr_stage"
-        if ((${#sr_inputs[@]})) && sr::has shared::make; then
+        nodes::count_for_stage
+        if ((${#sr_inputs[@]})); then
             shared::make
         elif stages::is_done; then
             sr::log "stage $sr_stage: already done"
         else
-            # What follows training was made from the old weights.
+            # The stages after training must run again, because their results came from the old weights.
             if [[ $sr_stage == train ]]; then (cd -- "$sr_state" && rm -f -- "${sr_from_train[@]/#/done.}"); fi
-            stages::run_own
+            stages::run_one
         fi && continue
         [[ $sr_optional && -z $sr_stopping$(outcome::verdict) ]] || return 1
-        sr::log "stage $sr_stage is optional, so the run goes on"
+        sr::log "stage $sr_stage is optional, so the run continues"
         outcome::reset
     done
 }
@@ -24,81 +25,87 @@ stages::is_done() {
     if [[ -e $sr_state/started.$sr_stage ]]; then
         [[ $(cat -- "$sr_state/done.$sr_stage" 2>/dev/null) == "$sr_key" ]]
     else
-        sr::has creates::is_whole && creates::is_whole
+        creates::is_complete
     fi
 }
 
-stages::run_own() {
-    if [[ $sr_stage == train ]]; then checkpoints::take_stock; fi
+stages::run_one() {
+    if [[ $sr_stage == train ]]; then checkpoints::review; fi
     : >"$sr_state/started.$sr_stage"
-    sr::hook creates::begin
-    if [[ $sr_stage == train ]] && sr::has prune::around; then prune::around stages::step; else stages::step; fi || return
-    sr::hook verl::check_complete && sr::hook creates::finish || return
+    creates::begin
+    if [[ $sr_stage == train ]]; then prune::around stages::step; else stages::step; fi || return
+    framework::check_result || return
+    creates::finish || return
     echo "$sr_key" | sr::publish "$sr_state/done.$sr_stage"
 }
 
 stages::step() {
-    local count=1 status log=$sr_logs/$sr_stage
-    if [[ $sr_all_nodes ]]; then count=$SLURM_JOB_NUM_NODES; fi
-    sr_checkpoint=$(checkpoints::latest) sr_image_file=''
+    local status=0 log=$sr_logs/$sr_stage start=sr::srun
+    sr_checkpoint=$(checkpoints::latest)
+    # shellcheck disable=SC2034  # Only some optional parts read it.
+    sr_image_file=''
     sr::event stage name "$sr_stage" checkpoint "$sr_checkpoint"
     sr::log "stage $sr_stage"
     echo "$sr_stage" >>"$sr_logs/stages"
-    : >"$sr_notes/$sr_stage.board"
-    if [[ $sr_image ]]; then sr::hook container::find_image || return; fi
+    : >"$sr_attempt_state/$sr_stage.status"
+    if [[ $sr_image ]]; then
+        container::find_image || return
+        start=container::srun
+    fi
     [[ -z $sr_stopping ]] || return
     sr::role_command node
-    sr::hook terminal::note_step
-    local launcher=sr::srun
-    if [[ $sr_image ]] && sr::has container::srun; then launcher=container::srun; fi
-    sr::patiently stages::watched "$launcher" "$count" --kill-on-bad-exit=1 --open-mode=append \
+    terminal::record_step
+    sr::retry_step stages::run_watched "$start" "$sr_node_count" --kill-on-bad-exit=1 --open-mode=append \
         --output="${log//%/%%}.%t.log" "${sr_role[@]}"
     status=$?
-    # A program may answer a signal with status 0, and is not finished for that.
+    # A program may exit with status 0 when it gets a signal. That does not mean that it has finished.
     [[ -z $sr_stopping$(outcome::verdict) ]] || return
-    sr::refresh "$sr_notes"
-    if ((status)) || [[ -e $sr_notes/$sr_stage.failure ]]; then stages::blame "$status"; else stages::prove "$count"; fi
+    sr::refresh "$sr_attempt_state"
+    if ((status)) || [[ -e $sr_attempt_state/$sr_stage.failure ]]; then
+        stages::explain_failure "$status"
+    else
+        stages::check_all_finished
+    fi
+}
+
+stages::run_watched() {
+    local step='' status=0
+    "$@" &
+    step=$!
+    watchdog::start "$step"
+    framework::start_watching
+    sr::await "$step" 2>/dev/null
+    status=$?
+    watchdog::stop
+    framework::stop_watching
+    return "$status"
 }
 
 # srun can return 0 when a node has died, so each node must have reported its own success.
-stages::prove() {
-    local rank names
-    read -ra names <<<"$sr_names"
-    for ((rank = 0; rank < $1; rank++)); do
-        [[ ! -e $sr_notes/$sr_stage.finished.$rank ]] || continue
-        outcome::set node node-failure hardware "${names[rank]} did not report the end of stage $sr_stage"
-        sr_failed_node=${names[rank]} sr_failed_rank=$rank
+stages::check_all_finished() {
+    local rank
+    for ((rank = 0; rank < sr_node_count; rank++)); do
+        [[ ! -e $sr_attempt_state/$sr_stage.finished.$rank ]] || continue
+        sr_failed_node=${sr_node_names[rank]-} sr_failed_rank=$rank
+        outcome::set node node-failure hardware "$sr_failed_node did not report the end of stage $sr_stage"
         sr::log "$sr_reason"
         return 1
     done
 }
 
-stages::watched() {
-    local step status
-    "$@" &
-    step=$!
-    sr::hook watchdog::start "$step"
-    sr::hook training::begin
-    sr::await "$step" 2>/dev/null
-    status=$?
-    sr::hook watchdog::stop
-    sr::hook training::end
-    return "$status"
-}
-
-# srun reports the highest status, which is usually that of a process that it stopped itself.
-stages::blame() {
-    local -r note=$sr_notes/$sr_stage.failure
-    local rank status names how
-    # Without a note, a node's role was killed, and could not end its processes.
-    if sr::create "$note" "- $1"; then sr::on_nodes sweep; fi
-    read -r rank status 2>/dev/null <"$note"
-    sr::hook torchrun::blame
-    read -ra names <<<"$sr_names"
-    how="exited with status ${status:=$1}"
-    if ((status > 128 && status <= 192)); then how="was killed by SIG$(kill -l $((status - 128)))"; fi
-    if [[ $rank =~ ^[0-9]+$ ]]; then sr_failed_node=${names[rank]}; else sr_failed_node=''; fi
-    sr_source=logs sr_failed_rank=$rank sr_exit_code=$status
+# srun returns the highest exit status, which usually belongs to a process that srun stopped itself. So the status comes
+# from the file that the first node to fail has written.
+stages::explain_failure() {
+    local -r record=$sr_attempt_state/$sr_stage.failure
+    local how=''
+    # If there is no such file, a node's role was killed before it could end its processes.
+    if sr::create "$record" "- $1"; then sr::on_nodes sweep; fi
+    sr_source=logs sr_failed_rank='' sr_failed_node='' sr_exit_code=''
+    read -r sr_failed_rank sr_exit_code 2>/dev/null <"$record"
+    launcher::find_first_failure
+    how="exited with status ${sr_exit_code:=$1}"
+    if ((sr_exit_code > 128 && sr_exit_code <= 192)); then how="was killed by SIG$(kill -l $((sr_exit_code - 128)))"; fi
+    if [[ $sr_failed_rank =~ ^[0-9]+$ ]]; then sr_failed_node=${sr_node_names[sr_failed_rank]-}; fi
     sr_reason="stage $sr_stage $how${sr_failed_node:+ on $sr_failed_node}"
     sr::log "$sr_reason"
     return 1

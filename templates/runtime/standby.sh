@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- Where jobs cannot be requeued, the next one waits in the queue from the start.
+# shellcheck shell=bash
+# ---- Where jobs cannot be requeued, a standby job waits in the queue from the start.
 
 standby::submit() {
     handover::queue_successor "$sr_excluded" ||
-        sr::log 'warning: Slurm took no standby job, so the run cannot outlive its first node'
+        sr::log 'warning: Slurm refused the standby job, so the run ends if its first node fails'
 }

@@ -1,54 +1,70 @@
-# shellcheck shell=bash disable=SC2034,SC2154,SC2317,SC2329
-# ---- `slurmrun shell`: a step beside the stage, with its container and environment. sr_tag marks its processes.
+# shellcheck shell=bash
+# ---- `slurmrun shell`: a job step that runs next to the stage, with the same container and environment.
 
-terminal::note_step() {
-    printf '%s\0' "sr_job=$SLURM_JOB_ID" "sr_names=$sr_names" "${sr_role[@]:3}" | sr::publish "$sr_notes/step"
+sr_pty=''             # yes if the client has a terminal
+sr_term=''            # the client's TERM
+sr_command=''         # the shell code to run
+sr_entered=''         # yes if srun has already started this role in the container
+sr_terminal_values=() # the arguments that pass those values to the next role
+sr_stdin=''           # the descriptor that keeps standard input away from the setup lines
+sr_stdout=''          # the descriptor that keeps standard output away from them
+
+# The client reads this file, and passes its values to the role --terminal.
+terminal::record_step() {
+    printf '%s\0' "sr_job=$sr_job_id" "sr_names=${sr_node_names[*]}" "sr_addresses=${sr_node_addresses[*]}" \
+        "${sr_role[@]:3}" | sr::publish "$sr_attempt_state/step"
 }
 
 terminal::main() {
-    local -r own=("sr_tag=$sr_tag" "sr_pty=$sr_pty" "sr_command=$sr_command")
+    sr_terminal_values=("sr_tag=$sr_tag" "sr_pty=$sr_pty" "sr_command=$sr_command")
     trap : INT QUIT USR1 USR2
-    mkdir -p -- "$sr_notes/terminal"
-    container::remove_tmp() { :; } # It is the stage's.
-    if [[ $sr_image && -z $sr_entered ]] && sr::has container::enter; then
-        container::enter "${own[@]}"
+    mkdir -p -- "$sr_attempt_state/terminal"
+    if [[ $sr_image && -z $sr_entered ]] && container::is_started_by_srun; then
+        container::enter "${sr_terminal_values[@]}"
     elif [[ $sr_pty ]]; then
-        terminal::attend
+        terminal::set_up
     else
-        # For `srun --unbuffered`, Slurm makes standard output a terminal, which the command must not see.
-        terminal::attend | cat
+        # With `srun --unbuffered`, Slurm makes standard output a terminal, which the command must not see.
+        terminal::set_up | cat
         return "${PIPESTATUS[0]}"
     fi
 }
 
-terminal::attend() {
-    sr::role_command terminal_inside
-    exec {sr_input}<&0 {sr_result}>&1 </dev/null >&2
-    if [[ $sr_entered ]]; then terminal::start; else sr::after_host_setup terminal::start; fi
+terminal::set_up() {
+    sr::role_command terminal-inside
+    terminal::hide_streams
+    if [[ $sr_entered ]]; then terminal::start; else job::host_setup terminal::start; fi
 }
+
+terminal::hide_streams() { exec {sr_stdin}<&0 {sr_stdout}>&1 </dev/null >&2; }
+
+terminal::restore_streams() { exec <&"$sr_stdin" >&"$sr_stdout" {sr_stdin}<&- {sr_stdout}>&-; }
 
 terminal::start() {
     sr::at_exit terminal::leave
-    if [[ $sr_image ]]; then sr::hook container::wrap; fi
-    exec <&"$sr_input" >&"$sr_result" {sr_input}<&- {sr_result}>&-
-    SLURMRUN_NODE_TAG=$SLURMD_NODENAME:$sr_run_dir$sr_tag "${sr_role[@]}" "${own[@]}" "sr_term=$TERM"
+    if [[ $sr_image ]]; then container::wrap; fi
+    terminal::restore_streams
+    SLURMRUN_NODE_TAG=$sr_node:$sr_run_dir$sr_tag "${sr_role[@]}" "${sr_terminal_values[@]}" "sr_term=${TERM-}"
     exit
 }
 
 terminal::leave() {
     node::kill_all
-    if [[ $sr_image ]]; then sr::hook container::leave; fi
+    if [[ $sr_image ]]; then container::leave; fi
 }
 
-terminal_inside::main() {
-    exec {sr_input}<&0 {sr_result}>&1 </dev/null >&2
-    sr_notes+=/terminal
-    inside::main terminal::enter
+# The role --terminal-inside. Its state files go to a folder of their own, so that they do not affect the stage.
+terminal::inside() {
+    terminal::hide_streams
+    sr_attempt_state+=/terminal
+    inside::prepare
+    job::setup inside::run terminal::run_command
 }
 
-terminal::enter() {
-    if [[ $sr_stage == train && ! -e $sr_state/attached ]]; then sr::hook ray::point_at_head; fi
+terminal::run_command() {
+    if [[ $sr_stage == train && ! -e $sr_state/attached ]]; then launcher::shell_environment; fi
     if [[ $sr_pty ]]; then export TERM=$sr_term; fi
-    exec <&"$sr_input" >&"$sr_result" {sr_input}<&- {sr_result}>&-
+    terminal::restore_streams
+    set +u
     eval "$sr_command"
 }

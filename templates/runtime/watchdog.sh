@@ -1,8 +1,16 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- Beside each step: notices a hang and the nearing time limit. While all is well it reads files only.
+# shellcheck shell=bash
+# ---- The watchdog runs next to each job step, and notices a hang or a time limit. While all is well, it only reads
+# files.
+# @kills The processes of a stage that hangs or reaches a time limit, and its srun.
+
+sr_hang_after=0 # restart.hang_after in seconds, or 0
+sr_watchdog=''  # the watchdog's process
+sr_step_pid=''  # the process of the step that it watches
+sr_pause=0      # the seconds until it looks again
 
 watchdog::start() {
-    watchdog::run "$1" &
+    sr_step_pid=$1
+    watchdog::run &
     sr_watchdog=$!
 }
 
@@ -12,33 +20,34 @@ watchdog::stop() {
     sr_watchdog=''
 }
 
+watchdog::request_save() { [[ -z $sr_watchdog ]] || kill -USR1 "$sr_watchdog"; }
+
 watchdog::run() {
-    local -r sr_step_pid=$1
-    local now before asked=''
+    local now=0 before=0 asked=''
     local -r tick=$((sr_hang_after == 0 ? 30 : sr_hang_after < 100 ? 1 : sr_hang_after > 1500 ? 30 : sr_hang_after / 50))
-    trap 'kill $! 2>/dev/null; exit' TERM
+    sr::exit_on_term
     trap 'asked=yes' USR1
-    sr::hook hang::begin
+    hang::begin
     while :; do
         printf -v before '%(%s)T' -1
         sr_pause=$tick
-        sr::hook deadline::shorten_pause "$before"
+        deadline::shorten_pause "$before"
         sleep "$sr_pause" &
         wait $! || kill $! 2>/dev/null
         printf -v now '%(%s)T' -1
-        if [[ $asked ]]; then asked='' && sr::hook signal::warn; fi
-        sr::hook deadline::check "$now"
-        # A suspended job sleeps too, and its clock with it.
-        sr::hook hang::check $((now - before > sr_pause + 1 ? sr_pause : now - before))
+        if [[ $asked ]]; then asked='' && signal::warn; fi
+        deadline::check "$now"
+        # The time for which the job was suspended does not count as silence.
+        hang::check $((now - before > sr_pause + 1 ? sr_pause : now - before))
     done
 }
 
+# watchdog::stop_step VERDICT
 watchdog::stop_step() {
-    echo "$1" >>"$sr_notes/verdict"
+    echo "$1" >>"$sr_attempt_state/verdict"
     sr::on_nodes sweep
     sr::run sleep 5
-    # srun is still waiting, so a node does not answer.
-    # shellcheck disable=SC2046
-    kill -KILL $(sr::with_descendants "$sr_step_pid") 2>/dev/null
+    # If srun is still waiting now, a node does not answer.
+    sr::kill_tree "$sr_step_pid"
     exit
 }

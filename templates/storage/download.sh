@@ -1,6 +1,13 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- Code, model and dataset from a bucket or the hub. Each version of a model or dataset has a folder of its own
-# in the cache, named after its listing, so a changed source disturbs no live run.
+# shellcheck shell=bash
+# ---- Code, model and dataset from a bucket or the hub. Each version of a model or dataset has its own folder in the
+# cache, named after a hash of its list of files. So a change at the source does not affect a running job.
+
+sr_code_url=''     # where the code comes from
+sr_model_url=''    # where the model comes from
+sr_dataset_url=''  # where the dataset comes from
+sr_have_model=''   # the model's path, once this run has chosen a version
+sr_have_dataset='' # the dataset's path, once this run has chosen a version
+sr_listing=''      # the file that lists the files of the current download
 
 download::all() {
     if [[ $sr_code_url && ! -d $sr_run_dir/code ]]; then download::code || return; fi
@@ -11,32 +18,34 @@ download::all() {
 
 # A run keeps the version that it began with.
 download::locate() {
-    local kind setting url path
-    for kind in model dataset; do
-        setting=sr_${kind}_url
-        { IFS= read -r url && IFS= read -r path; } 2>/dev/null <"$sr_state/download.$kind" || continue
-        [[ $url == "${!setting}" && -e $path ]] || continue
-        printf -v "sr_$kind" %s "$path"
-        printf -v "sr_has_$kind" %s "$path"
-    done
+    sr_listing=$sr_state/listing
+    download::read_choice model "$sr_model_url" && sr_model=$sr_have_model
+    download::read_choice dataset "$sr_dataset_url" && sr_dataset=$sr_have_dataset
+}
+
+# download::read_choice KIND URL: sets sr_have_KIND, if the run has already downloaded that URL.
+download::read_choice() {
+    local url='' path=''
+    { IFS= read -r url && IFS= read -r path; } 2>/dev/null <"$sr_state/download.$1" || return
+    [[ $url == "$2" && -e $path ]] && printf -v "sr_have_$1" %s "$path"
 }
 
 download::code() {
-    local -r sr_draft=$sr_state/code.partial sr_listing=$sr_state/listing
+    local -r sr_partial=$sr_state/code.partial
     local file
     sr::log "fetching the code from $sr_code_url"
-    mkdir -p -- "$sr_draft"
+    mkdir -p -- "$sr_partial"
     download::step list code "$sr_code_url" "$sr_listing" || return
-    download::step fetch code "$sr_code_url" "$sr_listing" "$sr_draft" || return
-    while IFS= read -r -d '' file; do download::mend_script "$file"; done < <(find "$sr_draft" -type f -print0)
+    download::step fetch code "$sr_code_url" "$sr_listing" "$sr_partial" || return
+    while IFS= read -r -d '' file; do download::repair_script "$file"; done < <(find "$sr_partial" -type f -print0)
     rm -f -- "$sr_listing"
-    : >"$sr_state/code.fetched" # What changes after this is the job's work.
-    mv -T -- "$sr_draft" "$sr_run_dir/code" || batch::fail "cannot make $sr_run_dir/code"
+    : >"$sr_state/code.fetched" # Later changes are the job's own.
+    mv -T -- "$sr_partial" "$sr_run_dir/code" || batch::fail "cannot make $sr_run_dir/code"
 }
 
-# A bucket keeps no modes, and is often filled from Windows. The rule is that of code sent with a launch.
-download::mend_script() {
-    local LC_ALL=C start first edits=''
+# A bucket keeps no file modes, and often has Windows line ends. The same rule applies to code that a launch uploads.
+download::repair_script() {
+    local LC_ALL=C start='' first='' edits=''
     local -r mark=$'\357\273\277'
     IFS= read -r -d '' -n 500 start <"$1"
     first=${start%%$'\n'*}
@@ -48,10 +57,10 @@ download::mend_script() {
 
 # download::cached KIND URL PATH
 download::cached() {
-    local -r sr_listing=$sr_state/listing sr_pinned=sr_has_$1 sr_endpoint=sr_${2%%:*}_endpoint
-    local -r sr_newest=$3.newest-$(sha256sum <<<"${!sr_endpoint}" | cut -c 1-8)
-    local sr_version sr_folder
-    [[ ${!sr_pinned} != "$3" ]] || return 0
+    local -r sr_pinned=sr_have_$1 sr_endpoint=sr_${2%%:*}_endpoint
+    local -r sr_newest=$3.newest-$(sha256sum <<<"${!sr_endpoint-}" | cut -c 1-8)
+    local sr_version='' sr_folder=''
+    [[ ${!sr_pinned-} != "$3" ]] || return 0
     sr_folder=$(cat -- "$sr_newest" 2>/dev/null)
     if [[ ! -e $sr_folder ]]; then
         download::step list "$1" "$2" "$sr_listing" || return
@@ -66,7 +75,7 @@ download::cached() {
     if [[ -d $sr_folder ]]; then
         sr::log "the $1 $2 is in the cache: $sr_folder"
     else
-        lock::make_once "$sr_folder" "$1-$sr_version" download::fill "$1" "$2" || return
+        lock::make_once "$sr_folder" "$1-$sr_version" download::fill "$1" "$2" "$sr_folder" || return
     fi
     if [[ $(head -n 1 -- "$sr_listing") == object ]]; then sr_folder+=/${2##*/}; fi
     rm -f -- "$sr_listing"
@@ -74,20 +83,21 @@ download::cached() {
     printf '%s\n' "$2" "$sr_folder" | sr::publish "$sr_state/download.$1"
 }
 
-# The folder gets its name once it is whole. What a failure leaves is for the next try, of any run, to go on with.
+# download::fill KIND URL FOLDER. The folder gets its name once it is complete. After a failure, the next try of any run
+# continues with the partial folder.
 download::fill() {
-    sr::log "fetching the $1 from $2 into $sr_folder"
-    mkdir -p -- "$sr_folder.partial" || batch::fail "cannot make $sr_folder.partial" || return
-    download::step fetch "$1" "$2" "$sr_listing" "$sr_folder.partial" || return
-    mv -T -- "$sr_folder.partial" "$sr_folder" || batch::fail "cannot make $sr_folder"
+    sr::log "fetching the $1 from $2 into $3"
+    mkdir -p -- "$3.partial" || batch::fail "cannot make $3.partial" || return
+    download::step fetch "$1" "$2" "$sr_listing" "$3.partial" || return
+    mv -T -- "$3.partial" "$3" || batch::fail "cannot make $3"
 }
 
 download::store() { if [[ $1 == hf://* ]]; then echo hub; else echo bucket; fi; }
 
-# With a copy at hand, an outage is not worth a long wait.
+# The cache has a copy, so this does not wait long for the store.
 download::ask_briefly() {
-    local -r sr_usual=${sr_storage_patience:-${SLURMRUN_STORAGE_PATIENCE:-30}}
-    local sr_storage_patience=$sr_usual
+    local -r sr_shorter=${sr_storage_timeout:-${SLURMRUN_STORAGE_PATIENCE:-30}}
+    local sr_storage_timeout=$sr_shorter
     storage::retry "fetching $2" "$(download::store "$2")::list" "$1" "$2" "$sr_listing"
 }
 

@@ -1,26 +1,39 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- hf://, with curl alone.
+# shellcheck shell=bash
+# ---- hf://, with only curl.
 
-# Only for a subshell.
+sr_hf_endpoint=''        # the hub's URL, if the recipe or the profile sets it
+sr_hf_token_name=''      # the variable that holds the token
+sr_model_repository=''   # OWNER/NAME of the model
+sr_model_revision=''     # its branch, tag or commit
+sr_dataset_repository='' # OWNER/NAME of the dataset
+sr_dataset_revision=''   # its branch, tag or commit
+sr_hub=''                # the hub's URL in use
+sr_hub_origin=''         # its scheme and host
+sr_hub_tree=''           # the URL of the open repository's list of files
+sr_hub_files=''          # the URL under which its files are
+sr_headers=''            # the headers of the last response
+
+# hub::open model|dataset. It exits on errors, so call it only in a subshell.
 hub::open() {
-    local -r repository=sr_$1_repository revision=sr_$1_revision
+    local repository=$sr_model_repository revision=$sr_model_revision
+    if [[ $1 == dataset ]]; then repository=$sr_dataset_repository revision=$sr_dataset_revision; fi
     storage::need curl
     sr_hub=${sr_hf_endpoint:-${HF_ENDPOINT:-https://huggingface.co}} && sr_hub=${sr_hub%/}
     [[ $sr_hub =~ ^https?://[^/]+ ]] || sr::die 'HF_ENDPOINT must start with https:// or http://'
     sr_hub_origin=${BASH_REMATCH[0]}
-    sr_hub_tree="$sr_hub/api/$1s/${!repository}/tree/${!revision}?recursive=true"
-    sr_hub_files=$sr_hub/${!repository}/resolve/${!revision}
-    if [[ $1 == dataset ]]; then sr_hub_files=$sr_hub/datasets/${!repository}/resolve/${!revision}; fi
+    sr_hub_tree="$sr_hub/api/$1s/$repository/tree/$revision?recursive=true"
+    sr_hub_files=$sr_hub/$repository/resolve/$revision
+    if [[ $1 == dataset ]]; then sr_hub_files=$sr_hub/datasets/$repository/resolve/$revision; fi
 }
 
-# hub::get URL FILE: adds to the file what it lacks, and leaves the answer's headers in sr_headers.
-# Redirects are followed here, because an old curl would take the token along to another host.
+# hub::get URL FILE: downloads the missing end of the file, and sets sr_headers.
+# Redirects are followed here, because an old curl would send the token to another host.
 hub::get() {
-    local address=$1 hops code status token
+    local address=$1 hops code='' status=0 token=''
     for ((hops = 0; hops < 10; hops++)); do
         if [[ $address == /* ]]; then address=$sr_hub_origin$address; fi
         token=''
-        if [[ $address == "$sr_hub_origin"/* ]]; then token=${!sr_hf_token_name}; fi
+        if [[ $address == "$sr_hub_origin"/* ]]; then token=${!sr_hf_token_name-}; fi
         sr_headers=$({
             printf 'url = %s\n' "$(sr::json "$address")"
             if [[ $token ]]; then printf 'header = %s\n' "$(sr::json "Authorization: Bearer $token")"; fi
@@ -31,7 +44,7 @@ hub::get() {
         case $code:$status in
         2??:0) return 0 ;;
         30?:*) address=$(sed -n 's/^location: *//Ip' <<<"$sr_headers" | tail -n 1) ;;
-        416:* | *:33) rm -f -- "$2" ;; # It will not go on from the middle.
+        416:* | *:33) rm -f -- "$2" ;; # The server cannot resume a download.
         40[13]:*)
             [[ $address == "$sr_hub_origin"/* ]] || return 1
             sr::die "the hub refused access (HTTP $code): the name is wrong, or it needs a valid $sr_hf_token_name"
@@ -44,7 +57,8 @@ hub::get() {
     sr::die "too many redirects for ${1#"$sr_hub"}"
 }
 
-# A page of the tree as "SIZE ID PATH" for each file, with the path percent-encoded. ID is sha256:HASH where known.
+# Reads a page of the list, and prints "SIZE ID PATH" for each file, with the path percent-encoded. ID is sha256:HASH
+# where known.
 hub::parse() {
     LC_ALL=C grep -aoE '"([^"\\]|\\.)*"|[][{}:]|[0-9]+|true|false|null' | LC_ALL=C awk '
         function byte(n) { return sprintf("%%%02X", n) }
@@ -87,9 +101,9 @@ hub::parse() {
         END { if (depth || !NR) exit 1 }'
 }
 
-# hub::list KIND URL FILE, as bucket::list.
+# hub::list KIND URL FILE, like bucket::list.
 hub::list() {
-    local page files='' link='<([^>]+)>; *rel="?next'
+    local page='' files='' link='<([^>]+)>; *rel="?next'
     hub::open "$1"
     page=$sr_hub_tree
     while [[ $page ]]; do
@@ -104,22 +118,22 @@ hub::list() {
 
 # hub::fetch KIND URL LISTING FOLDER, four files at a time.
 hub::fetch() {
-    local lane lanes=() failed=0
+    local worker workers=() failed=0 size id encoded
     hub::open "$1"
     mkdir -p -- "$4.parts" || return
-    for lane in 0 1 2 3; do
-        (awk -v lane="$lane" 'NR > 1 && NR % 4 == lane' "$3" | while read -r size id encoded; do
+    for worker in 0 1 2 3; do
+        (awk -v worker="$worker" 'NR > 1 && NR % 4 == worker' "$3" | while read -r size id encoded; do
             hub::fetch_file "$4" "$size" "$id" "$encoded" || exit
         done) &
-        lanes+=("$!")
+        workers+=("$!")
     done
-    for lane in "${lanes[@]}"; do wait "$lane" || failed=1; done
+    for worker in ${workers[@]+"${workers[@]}"}; do wait "$worker" || failed=1; done
     ((failed == 0)) && rm -rf -- "$4.parts"
 }
 
 # hub::fetch_file FOLDER SIZE ID PATH
 hub::fetch_file() {
-    local name part
+    local name='' part=''
     printf -v name %b "${4//%/\\x}"
     if [[ /$name/ == */../* || /$name/ == *//* || $4 == *%[01]?* || ! $2 =~ ^[0-9]+$ ]]; then
         sr::die "the hub lists a file with an unsafe name: $4"

@@ -1,5 +1,10 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- Copies the logs and the output to a bucket, during the run and at its end. Nothing there is ever deleted.
+# shellcheck shell=bash
+# ---- Copies the logs and the output to a bucket, during the run and at its end. Nothing in the bucket is ever deleted.
+
+sr_upload_url=''  # the recipe's upload
+sr_uploader=''    # the process that uploads
+sr_upload_left='' # yes if the last upload is still to be made
+sr_skipped=''     # yes if this round has skipped the latest checkpoint
 
 upload::start() {
     [[ -z $sr_uploader ]] || return 0
@@ -8,21 +13,21 @@ upload::start() {
 }
 
 upload::keep_sending() {
-    local -r sr_every=${sr_upload_every:-${SLURMRUN_UPLOAD_EVERY:-180}}
-    local sr_failing='' sr_note
+    local sr_failing='' sr_note=''
+    : "${sr_upload_every:=${SLURMRUN_UPLOAD_EVERY:-180}}"
     trap 'sr_stopping=yes' TERM
-    # The first round comes at once, so that the log soon tells of a wrong key.
+    # The first round starts at once, so that a wrong key shows in the log early.
     while [[ -z $sr_stopping ]] && kill -0 $$ 2>/dev/null; do
         sr_note=''
         if storage::try upload::round running; then
             sr_note=${sr_failing:+"the upload to $sr_upload_url works again"} sr_failing=''
         elif [[ -z $sr_failing$sr_stopping ]]; then
-            sr_note="warning: the upload to $sr_upload_url failed, and is tried again every $sr_every s: $sr_storage_error"
+            sr_note="warning: the upload to $sr_upload_url failed, and is tried again every $sr_upload_every s: $sr_storage_error"
             sr_failing=yes
         fi
         while [[ -d $sr_run_dir/logs/attempt-$((sr_attempt + 1)) ]]; do sr_attempt=$((sr_attempt + 1)); done
         if [[ $sr_note ]]; then sr::log "$sr_note" 2>>"$sr_run_dir/logs/attempt-$sr_attempt/slurmrun.log"; fi
-        storage::run sleep "$sr_every"
+        storage::run sleep "$sr_upload_every"
     done
 }
 
@@ -39,7 +44,7 @@ upload::release() { rm -rf -- "$sr_state/upload/held" "$sr_output/.slurmrun-uplo
 
 upload::advice() { printf 'nothing is lost; to send it again, run on the cluster: bash %q --upload' "$sr_run_dir/job.sbatch"; }
 
-# upload::finish STATE, before the end is recorded. A job that Slurm is stopping has seconds only, so it records
+# upload::finish STATE, before the end is recorded. A job that Slurm is stopping has only seconds, so it records
 # its end first, and leaves this to upload::in_time_left.
 upload::finish() {
     storage::load_secrets
@@ -59,7 +64,7 @@ upload::finish() {
 }
 
 upload::in_time_left() {
-    local sr_stopping='' sr_timer
+    local sr_stopping='' sr_timer=0
     [[ $sr_upload_left ]] || return 0
     sr::log "uploading for as long as Slurm allows; if that is too short, $(upload::advice)"
     upload::stop
@@ -77,8 +82,8 @@ upload::in_time_left() {
 
 # `bash RUN_DIR/job.sbatch --upload`, with the keys in the environment.
 upload::main() {
-    local sr_ended
-    sr_home=$HOME sr_run_dir=$(dirname -- "$(realpath -- "$0")")
+    local sr_ended=''
+    sr_home=${HOME-} sr_run_dir=$(dirname -- "$(realpath -- "$0")")
     sr::locate
     [[ -d $sr_state ]] || sr::die 'this works only with the job.sbatch in a run directory'
     sr_ended=$(grep -sE '"event": "(start|end)"' "$sr_state/events" | tail -n 1)
@@ -96,7 +101,8 @@ upload::main() {
 # upload::round running|STATE. The files that name a checkpoint are read before it is sent, and sent after it.
 upload::round() {
     local -r notes=$sr_state/upload tracker=checkpoints/$sr_tracker
-    local failed=0 latest sr_passed_over=''
+    local failed=0 latest=''
+    sr_skipped=''
     bucket::open "$sr_upload_url"
     mkdir -p -- "$notes" && rm -f -- "$notes"/{tracker,progress}
     sr::exists "$sr_output/$tracker" && cp -p -- "$sr_output/$tracker" "$notes/tracker" 2>/dev/null
@@ -105,32 +111,32 @@ upload::round() {
     bucket::rclone copy --local-no-check-updated "$sr_run_dir/logs" "$sr_remote/logs" || return
     [[ -d $sr_output ]] || return 0
     upload::checkpoints "$1" "$latest" || failed=1
-    upload::rest "$1" && ((failed == 0)) || return
-    [[ $sr_passed_over ]] || { upload::marker tracker "$tracker" && upload::marker progress "$sr_progress_file"; }
+    { upload::rest "$1" && ((failed == 0)); } || return
+    [[ $sr_skipped ]] || { upload::marker tracker "$tracker" && upload::marker progress "$sr_progress_file"; }
 }
 
 upload::marker() {
     [[ ! -s $sr_state/upload/$1 ]] || bucket::rclone copyto --checksum "$sr_state/upload/$1" "$sr_remote/output/$2"
 }
 
-# upload::checkpoints STATE LATEST: the whole ones, the newest first.
+# upload::checkpoints STATE LATEST: uploads the complete ones, the newest first.
 upload::checkpoints() {
     local number name is_newest=yes
     while read -r number name; do
-        if upload::is_whole "$1" "$2" "$number" "$name" "$is_newest"; then
+        if upload::is_complete "$1" "$2" "$number" "$name" "$is_newest"; then
             upload::checkpoint "$name" </dev/null
             case $? in
             1) return 1 ;;
-            2) if [[ -z $2 || $number == "$2" ]]; then sr_passed_over=yes; fi ;;
+            2) if [[ -z $2 || $number == "$2" ]]; then sr_skipped=yes; fi ;;
             esac
-            if [[ $number == "$2" && -z $sr_passed_over ]]; then upload::marker tracker "checkpoints/$sr_tracker" || return; fi
+            if [[ $number == "$2" && -z $sr_skipped ]]; then upload::marker tracker "checkpoints/$sr_tracker" || return; fi
         fi
         is_newest=''
     done < <(checkpoints::list)
 }
 
-# upload::is_whole STATE LATEST NUMBER NAME IS_NEWEST. Without a tracker, only the newest folder is in doubt.
-upload::is_whole() {
+# upload::is_complete STATE LATEST NUMBER NAME IS_NEWEST. Without a tracker, only the newest folder is in doubt.
+upload::is_complete() {
     local -r progress=$sr_state/upload/progress
     if [[ $2 ]]; then
         (($3 <= $2))
@@ -150,8 +156,8 @@ upload::is_expired() {
         grep -qxF "$1"
 }
 
-# Sent from hard links where the file system has them, so that pruning cannot take it away half-way.
-# The status is 2 if it is going or changing already.
+# The upload reads hard links if the file system has them, so that pruning cannot remove the files meanwhile.
+# The status is 2 if the checkpoint is already being removed or changed.
 upload::checkpoint() {
     local -r folder=$sr_output/checkpoints/$1 sent=$sr_state/upload/sent.$1
     local -r fingerprint=$(upload::fingerprint "$folder")
@@ -175,7 +181,7 @@ upload::checkpoint() {
 
 upload::literal() { printf '%s\n' "$1" | sed 's/[][\\*?{}]/\\&/g'; }
 
-# While the job runs, a file is left for later if it may be half written; not so one that only grows.
+# While the job runs, a file that may be partly written is left for later, unless it is of a kind that only grows.
 upload::rest() {
     local -r output=$(realpath -- "$sr_output") workdir=$(realpath -- "$sr_workdir")
     local -r growing='*{.log,.out,.jsonl,.csv,.tsv,.txt,tfevents*}'
@@ -196,9 +202,10 @@ upload::rest() {
         bucket::rclone copy "${rules[@]}" --filter "- $growing" --min-age "$(upload::settled_age)s" "$output" "$sr_remote/output"
 }
 
-# What is older than the tracker or the progress file may be what it names, and must not arrive after it.
+# Prints the age from which a file is uploaded. A file that is older than the tracker or the progress file may belong to
+# the checkpoint that they name, so it must not arrive after them.
 upload::settled_age() {
-    local age=$((sr_every < 30 ? sr_every : 30)) now written
+    local age=$((sr_upload_every < 30 ? sr_upload_every : 30)) now=0 written
     printf -v now '%(%s)T' -1
     while read -r written; do
         if ((now - written - 1 < age)); then age=$((now - written - 1)); fi

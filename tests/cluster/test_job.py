@@ -98,3 +98,26 @@ def test_a_script_submitted_by_hand_is_a_run_like_any_other(lab):
     assert json.loads(Path(run["dir"], "run.json").read_text())["format"] == 1
     lab.cli("resume", job_id, "--wait", env={"TOKEN": "again"})
     assert lab.logs(run) == f"{lab.folder} again\n"
+
+
+def test_a_split_script_runs_with_plain_sbatch_and_leaves_the_joined_one_in_the_run(lab):
+    recipe = lab.recipe("echo rank $SLURMRUN_NODE_RANK", resources={"nodes": 2})
+    lab.cli("render", "--recipe", recipe, "--split", "two parts")
+    job_id = lab.slurm("sbatch", "--parsable", "two parts/job.sbatch", cwd=lab.folder).strip()
+    until(lambda: job_id not in lab.queue())
+    [run] = lab.json("status", job_id)
+    assert run["state"] == "succeeded", lab.all_logs(run)
+    assert Path(run["dir"], "job.sbatch").read_text() == lab.cli("render", "--recipe", recipe).stdout
+    rows = [row.split() for row in Path(run["dir"], "state/attempt-0/node-table").read_text().splitlines()]
+    assert [(row[0], row[1], row[-1]) for row in rows] == [
+        (str(rank), name, "active")
+        for rank, name in enumerate(Path(run["dir"], "logs/attempt-0/nodes").read_text().split())
+    ]
+    assert len(rows) == 2 and all(f"rank {rank}" in lab.all_logs(run) for rank in range(2))
+
+
+def test_the_users_code_may_read_unset_variables_and_unset_slurms(lab):
+    lab.configure(host_setup=["echo host $NOT_SET.", 'unset "${!SLURMD_@}" SLURM_JOB_NUM_NODES'])
+    setup = ["echo setup $NOT_SET.", "trap 'echo trap $NOT_SET.' EXIT", 'unset "${!SLURM_@}"']
+    run = lab.run("echo command $NOT_SET.", setup=setup)
+    assert lab.logs(run).splitlines() == ["host .", "setup .", "command .", "trap ."]

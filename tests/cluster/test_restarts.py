@@ -226,8 +226,13 @@ def test_a_preemption_that_cancels_is_outlasted(own_lab):
 
 def test_field_case_16_the_warning_reaches_torchruns_workers(lab):
     needs.modules("torch")
-    worker = "import os, signal, time\nsignal.signal(signal.SIGUSR2, lambda *_: print('warned', os.environ['RANK']))\n"
-    (lab.folder / "w.py").write_text(worker + "print('ready', os.environ['RANK']); time.sleep(600)")
+    # The workers share a log, so each line is one write.
+    (lab.folder / "w.py").write_text(
+        "import os, signal, time\n"
+        "def say(word): os.write(1, f\"{word} {os.environ['RANK']}\\n\".encode())\n"
+        "signal.signal(signal.SIGUSR2, lambda *_: say('warned'))\n"
+        "say('ready'); time.sleep(600)"
+    )
     run = lab.launch("w.py", "--devices", 2, framework="torchrun", code=".", restart={"signal": "SIGUSR2"})
     for text in ("ready 0", "ready 1"):
         lab.await_log(run, text)

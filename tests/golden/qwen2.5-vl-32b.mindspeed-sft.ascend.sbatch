@@ -9,11 +9,11 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #
-# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
-# First comes what the job does, then its settings, then the functions that run it.
-#
-# Quoted text is meant as it stands, and functions are called by computed names.
-# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+# slurmrun wrote this script. Submit it with sbatch; it needs only Slurm and bash.
+# The first part is the job: its environment, its commands and its settings. The second part is the runtime, which
+# runs the job. `bash job.sbatch --help` describes what the runtime does on the cluster.
+
+set -u
 
 job::environment() {
     export PYTHONUNBUFFERED=1
@@ -31,7 +31,7 @@ job::environment() {
 }
 
 stage::convert() {
-    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    # MindSpeed-LLM has no vision models, so this runs on MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
     mindspeed::need_installed_mm
     models::need_weights
@@ -45,10 +45,10 @@ stage::convert() {
 }
 
 stage::round-trip() {
-    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    # MindSpeed-LLM has no vision models, so this runs on MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
     mindspeed::need_installed_mm
-    local -r sr_export=$sr_run_dir/cache/round-trip
+    sr_export=$sr_run_dir/cache/round-trip
     round_trip::run checkpoint -- \
         mm-convert Qwen2_5_VLConverter mm_to_hf \
         --cfg.hf_config.hf_dir "$sr_model" \
@@ -60,7 +60,7 @@ stage::round-trip() {
 }
 
 stage::train() {
-    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    # MindSpeed-LLM has no vision models, so this runs on MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
     mindspeed::need_installed_mm
     if mindspeed::is_finished 10000; then return; fi
@@ -72,7 +72,7 @@ stage::train() {
     program::mindspeed_mm_data examples/qwen2.5vl/data_32b.json "$sr_mm_data" "$sr_model" "$sr_dataset" "$sr_mm_cache" || return
     mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
     torchrun::start pretrain_vlm.py \
-        "${sr_start_flags[@]}" \
+        ${sr_start_flags[@]+"${sr_start_flags[@]}"} \
         --save "$sr_output/checkpoints" \
         --save-interval 200 \
         --mm-model examples/qwen2.5vl/model_32b.json \
@@ -120,7 +120,7 @@ stage::train() {
 }
 
 stage::export() {
-    # MindSpeed-LLM has no vision models, so this runs on its sibling MindSpeed-MM.
+    # MindSpeed-LLM has no vision models, so this runs on MindSpeed-MM.
     mindspeed::enter /workspace/MindSpeed-MM MindSpeed-MM
     mindspeed::need_installed_mm
     models::begin_export
@@ -141,19 +141,24 @@ job::settings() {
     sr_model="$sr_home"/slurmrun/models/Qwen/Qwen2.5-VL-32B-Instruct
     sr_dataset="$sr_home"/slurmrun/datasets/llava-instruct
     sr_devices=8
-    sr_gres=npu
+    sr_gres='npu'
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
     sr_stages=(convert round-trip train export)
     sr_from_train=(train export)
     sr_shared_stages=(convert)
-    sr_visibility=private
+    sr_visibility='private'
+    sr_step_line='iteration +[0-9]+/ *[0-9]+'
+    sr_gradient_norm='grad norm'
+    sr_step_time='elapsed time per iteration [(]ms[)]'
+    sr_step_time_unit=0.001
+    sr_skipped_steps='skipped iterations'
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
     sr_release_time=10
-    sr_requeue=auto
+    sr_requeue='auto'
     sr_max_excluded=4
     sr_hang_after=1800
     sr_step_pattern='iteration +[0-9]+/ *[0-9]+'
@@ -176,34 +181,4 @@ job::stage_settings() {
         sr_key=589f38157c60
         ;;
     esac
-}
-
-program::mindspeed_mm_data() {
-    python3 - "$@" <<'END_OF_PROGRAM'
-"""python3 - TEMPLATE OUT MODEL DATASET CACHE: copy MindSpeed-MM's data JSON, with this run's paths in it."""
-
-import json
-import sys
-from pathlib import Path
-
-
-def annotations(dataset: Path) -> Path:
-    for pattern in ("train.json", "mllm_format_*.json", "*.json"):
-        if len(found := list(dataset.glob(pattern))) == 1:
-            return found[0]
-    sys.exit(f"the dataset {dataset} must be a folder with the pictures, and their conversations in train.json")
-
-
-template, out, model, dataset, cache = sys.argv[1:]
-try:
-    config = json.loads(Path(template).read_text("utf-8"))
-    if model:
-        config["dataset_param"]["preprocess_parameters"]["model_name_or_path"] = model
-    paths = {"dataset_dir": dataset, "dataset": str(annotations(Path(dataset))), "cache_dir": cache}
-    config["dataset_param"]["basic_parameters"].update(paths)
-except (OSError, ValueError, KeyError, TypeError) as error:
-    sys.exit(f"cannot use {template} as MindSpeed-MM's data JSON: {type(error).__name__}: {error}")
-Path(cache).mkdir(parents=True, exist_ok=True)
-Path(out).write_text(json.dumps(config, indent=2))
-END_OF_PROGRAM
 }

@@ -9,11 +9,11 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #
-# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
-# First comes what the job does, then its settings, then the functions that run it.
-#
-# Quoted text is meant as it stands, and functions are called by computed names.
-# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+# slurmrun wrote this script. Submit it with sbatch; it needs only Slurm and bash.
+# The first part is the job: its environment, its commands and its settings. The second part is the runtime, which
+# runs the job. `bash job.sbatch --help` describes what the runtime does on the cluster.
+
+set -u
 
 job::environment() {
     export PYTHONUNBUFFERED=1
@@ -55,7 +55,7 @@ stage::convert() {
 
 stage::round-trip() {
     mindspeed::enter /workspace/MindSpeed-LLM
-    local -r sr_export=$sr_run_dir/cache/round-trip
+    sr_export=$sr_run_dir/cache/round-trip
     round_trip::run mindspeed_llm/tasks/checkpoint configs/checkpoint convert_ckpt_v2.py -- \
         python3 -m slurmrun_mindspeed_export \
         --load-model-type mg \
@@ -79,7 +79,7 @@ stage::train() {
     fi
     mindspeed::choose_start "$sr_shared_convert" --override-opt_param-scheduler
     torchrun::start posttrain_gpt.py \
-        "${sr_start_flags[@]}" \
+        ${sr_start_flags[@]+"${sr_start_flags[@]}"} \
         --save "$sr_output/checkpoints" \
         --save-interval 200 \
         --data-path "$sr_shared_data/data" \
@@ -172,20 +172,25 @@ job::settings() {
     sr_model="$sr_home"/slurmrun/models/Qwen/Qwen3-32B
     sr_dataset="$sr_home"/slurmrun/datasets/alpaca
     sr_devices=8
-    sr_gres=npu
+    sr_gres='npu'
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=200
     sr_checkpoints_kept=2
     sr_stages=(data convert round-trip train export)
     sr_from_train=(train export evaluate infer)
     sr_shared_stages=(data convert)
-    sr_visibility=private
-    sr_zero_gradient=stop
+    sr_visibility='private'
+    sr_zero_gradient='stop'
+    sr_step_line='iteration +[0-9]+/ *[0-9]+'
+    sr_gradient_norm='grad norm'
+    sr_step_time='elapsed time per iteration [(]ms[)]'
+    sr_step_time_unit=0.001
+    sr_skipped_steps='skipped iterations'
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
     sr_release_time=10
-    sr_requeue=auto
+    sr_requeue='auto'
     sr_max_excluded=4
     sr_hang_after=1800
     sr_step_pattern='iteration +[0-9]+/ *[0-9]+'

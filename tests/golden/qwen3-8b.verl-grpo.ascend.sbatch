@@ -9,11 +9,11 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #
-# Rendered by slurmrun. It needs nothing but Slurm and bash: submit it with sbatch.
-# First comes what the job does, then its settings, then the functions that run it.
-#
-# Quoted text is meant as it stands, and functions are called by computed names.
-# shellcheck disable=SC1003,SC1111,SC1112,SC2015,SC2016,SC2034,SC2088,SC2119,SC2120,SC2154,SC2209,SC2317,SC2329
+# slurmrun wrote this script. Submit it with sbatch; it needs only Slurm and bash.
+# The first part is the job: its environment, its commands and its settings. The second part is the runtime, which
+# runs the job. `bash job.sbatch --help` describes what the runtime does on the cluster.
+
+set -u
 
 job::environment() {
     export PYTHONUNBUFFERED=1
@@ -163,7 +163,7 @@ stage::export() {
 
 stage::evaluate() {
     scores::forget trained
-    [[ $sr_checkpoint ]] || scores::lack_model
+    [[ $sr_checkpoint ]] || scores::fail_without_model
     models::need_weights
     shared::need data
     verl::train scores::capture python3 -m verl.trainer.main_ppo \
@@ -232,24 +232,28 @@ job::settings() {
     sr_model="$sr_home"/slurmrun/models/Qwen/Qwen3-8B
     sr_dataset="$sr_home"/slurmrun/datasets/gsm8k
     sr_devices=8
-    sr_gres=npu
+    sr_gres='npu'
     sr_tracker=latest_checkpointed_iteration.txt
     sr_checkpoint_every=20
     sr_checkpoints_kept=2
     sr_stages=(data evaluate-base train export evaluate)
     sr_from_train=(train export evaluate)
     sr_shared_stages=(data)
-    sr_visibility=private
+    sr_visibility='private'
     sr_saves_last_step=yes
     sr_resumes=yes
     sr_epochs=15
     sr_batch_size=256
-    sr_zero_gradient=warn
+    sr_zero_gradient='warn'
+    sr_step_line='step:[0-9]+ - '
+    sr_gradient_norm='(actor|train)/grad_norm'
+    sr_step_time=timing_s/step
+    sr_step_time_unit=1
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200
     sr_release_time=10
-    sr_requeue=auto
+    sr_requeue='auto'
     sr_max_excluded=4
     sr_hang_after=1800
     sr_step_pattern='step:[0-9]+ - |Training Progress: +[0-9]+%[^/]*/'
@@ -281,94 +285,4 @@ job::stage_settings() {
         sr_image=quay.io/ascend/verl:v0.8.0-cann9.0.0-torch_npu2.9.0.post2-910b-ubuntu22.04-py3.11-vllm
         ;;
     esac
-}
-
-program::verl_data() {
-    python3 - "$@" <<'END_OF_PROGRAM'
-"""python3 - RAW OUT: write verl's train.parquet and test.parquet from a raw copy of gsm8k or geometry3k."""
-
-import csv
-import json
-import re
-import sys
-from pathlib import Path
-from typing import Any
-
-import datasets
-import pyarrow.parquet as parquet  # type: ignore[import-untyped]
-
-ASK_NUMBER = '\nWork through it one step at a time. End with a line that holds "#### " and the number alone.'
-ASK_BOXED = "\nStart with your reasoning, between <think> and </think>. After that, put the answer in \\boxed{}."
-
-
-def read_file(path: Path) -> Any:
-    """Into memory: load_dataset would write a cache in the home directory, and reach for the network."""
-    if path.suffix == ".parquet":
-        return datasets.Dataset(parquet.ParquetFile(path).read())
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        if path.suffix == ".csv":
-            return datasets.Dataset.from_list(list(csv.DictReader(file)))
-        text = file.read().strip()
-    rows = json.loads(text) if text.startswith("[") else [json.loads(x) for x in text.split("\n") if x.strip()]
-    return datasets.Dataset.from_list(rows)
-
-
-def read(raw: Path, split: str) -> Any:
-    for folder in (raw, raw / "main", raw / "data"):  # never socratic/, which repeats gsm8k's questions
-        if (folder / split / "state.json").exists():
-            return datasets.load_from_disk(str(folder / split))
-        for kind in ("parquet", "jsonl", "json", "csv"):
-            if files := sorted(folder.glob(f"{split}.{kind}")) or sorted(folder.glob(f"{split}-[0-9]*.{kind}")):
-                return datasets.concatenate_datasets([read_file(file) for file in files])
-    raise ValueError(f"it is missing: found no {split}.parquet, .jsonl, .json or .csv there, in main/ or in data/")
-
-
-def convert_row(row: dict[str, Any], raw: Path, split: str, index: int) -> dict[str, Any]:
-    question, answer = row.get("problem", row.get("question")), "" if row["answer"] is None else str(row["answer"])
-    if not question or not answer:
-        raise ValueError(f"row {index + 1} has an empty question or answer")
-    extra = {"split": split, "index": index, "answer": answer, "question": question}
-    made: dict[str, Any] = {"ability": "math", "extra_info": extra}
-    if "problem" in row:
-        images = [{"bytes": (raw / x).read_bytes(), "path": None} if isinstance(x, str) else x for x in row["images"]]
-        made.update(data_source="hiyouga/geometry3k", images=images)
-        ask = "<image>" * (len(images) - question.count("<image>")) + question + ASK_BOXED  # verl wants a mark each
-    elif numbers := re.findall(r"#### (-?[0-9.,]*[0-9])", answer):
-        made.update(data_source="openai/gsm8k")
-        ask, answer = question + ASK_NUMBER, numbers[-1].replace(",", "")
-    else:
-        raise ValueError(f"the answer in row {index + 1} has no '#### ' followed by a number")
-    reward = {"style": "rule", "ground_truth": answer}
-    return {**made, "prompt": [{"role": "user", "content": ask}], "reward_model": reward}
-
-
-def convert(raw: Path, split: str) -> Any:
-    data = read(raw, split)
-    columns = set(data.column_names)
-    if not len(data):
-        raise ValueError("it is empty")
-    if columns >= {"prompt", "reward_model"}:
-        return data
-    known = [x for x in (["problem", "answer", "images"], ["question", "answer"]) if columns >= set(x)]
-    if not known:
-        raise ValueError(f"unknown columns {sorted(columns)}: need question and answer, or problem, answer and images")
-    rows = data.select_columns(known[0]).to_list()
-    data = datasets.Dataset.from_list([convert_row(row, raw, split, n) for n, row in enumerate(rows)])
-    return data.cast_column("images", datasets.Sequence(datasets.Image())) if "images" in known[0] else data
-
-
-datasets.disable_progress_bars()
-raw, out = (Path(word).resolve() for word in sys.argv[1:])
-for split in ("test", "train"):  # train.parquet comes last, so it shows that both are whole
-    try:
-        if out == raw:
-            raise ValueError("the output would overwrite it; name another folder")
-        data = convert(raw, split)
-        out.mkdir(parents=True, exist_ok=True)
-        data.to_parquet(str(out / f".{split}.partial"))
-        (out / f".{split}.partial").replace(out / f"{split}.parquet")
-    except Exception as error:
-        sys.exit(f"cannot prepare the {split} split of {raw}: " + " ".join(str(error).split()))
-    print(f"{out / split}.parquet: {len(data)} rows")
-END_OF_PROGRAM
 }

@@ -1,89 +1,65 @@
-"""The scripts of the built-in recipes, as text. UPDATE_GOLDEN=1 rewrites the stored copies."""
+"""The scripts of the built-in recipes, as text. UPDATE_GOLDEN=1 rewrites the stored copies of their job parts."""
 
-import functools
 import os
-import re
-import subprocess
 
 import pytest
-from support import needs
 from support.lab import slurmrun
 from support.paths import TESTS
 from support.standins import PAIRS
 
-from slurmrun.home import TEMPLATES
+from .jobs import built_in
 
 GOLDEN = TESTS / "golden"
 # These are stored and checked with their opt-in stages.
 OPT_IN = {
-    "qwen3-8b/verl-grpo": ("--set", "stages.evaluate={}"),
-    "qwen3-30b-a3b/mindspeed-lora": ("--set", "stages.evaluate={}", "--set", "stages.infer={}"),
+    "qwen3-8b/verl-grpo": ("stages.evaluate={}",),
+    "qwen3-30b-a3b/mindspeed-lora": ("stages.evaluate={}", "stages.infer={}"),
 }
 each_pair = pytest.mark.parametrize(("recipe", "accelerator"), PAIRS)
 
 
-@functools.cache
-def render(recipe, accelerator, seed="1"):
-    env = os.environ | {"PYTHONHASHSEED": seed}
-    return slurmrun("render", "--recipe", recipe, "--accelerator", accelerator, *OPT_IN.get(recipe, ()), env=env).stdout
+def render(recipe, accelerator):
+    return built_in(recipe, accelerator, *OPT_IN.get(recipe, ()))
 
 
 def golden(recipe, accelerator):
     return GOLDEN / f"{recipe.replace('/', '.')}.{accelerator}.sbatch"
 
 
-def split(script):
-    start = script.index("\n# ---- ")
-    return script[:start], script[start:]
+def job_part(script):
+    return script[: script.index("\n# ====")]
 
 
+@pytest.mark.slow
 @each_pair
-def test_the_same_bytes_each_time(recipe, accelerator):
-    assert render(recipe, accelerator) == render(recipe, accelerator, "2")
-
-
-def runtime_files(script):
-    return tuple(re.findall(r"^# ---- .*", script, re.MULTILINE))
-
-
-@each_pair
-def test_shellcheck_has_no_complaint(recipe, accelerator):
-    """The runtime takes seconds to check, so only the first script that has these files of it is checked whole."""
-    script = render(recipe, accelerator)
-    first = next(pair for pair in PAIRS if runtime_files(render(*pair)) == runtime_files(script))
-    text = script if first == (recipe, accelerator) else split(script)[0]
-    done = subprocess.run([needs.program("shellcheck"), "-"], input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_another_process_renders_the_same_bytes(recipe, accelerator):
+    options = [f"--set={setting}" for setting in OPT_IN.get(recipe, ())]
+    env = os.environ | {"PYTHONHASHSEED": "2"}
+    done = slurmrun("render", "--recipe", recipe, "--accelerator", accelerator, *options, env=env)
+    assert done.stdout == render(recipe, accelerator)
 
 
 @each_pair
 def test_the_job_is_as_stored(recipe, accelerator):
-    job, _ = split(render(recipe, accelerator))
+    job = job_part(render(recipe, accelerator))
     if os.environ.get("UPDATE_GOLDEN") == "1":
         golden(recipe, accelerator).write_text(job, "utf-8")
-    assert job == golden(recipe, accelerator).read_text("utf-8"), "if the change is meant, run with UPDATE_GOLDEN=1"
+    assert job == golden(recipe, accelerator).read_text("utf-8"), "if the change is intended, run with UPDATE_GOLDEN=1"
 
 
 def test_every_stored_copy_is_compared():
     assert set(GOLDEN.glob("*.sbatch")) == {golden(*pair) for pair in PAIRS}
 
 
+@pytest.mark.parametrize("accelerator", ["ascend", "nvidia"])
+def test_the_job_part_of_qwen3_8b_has_at_most_200_lines(accelerator):
+    assert len(job_part(built_in("qwen3-8b", accelerator)).splitlines()) <= 200
+
+
 @each_pair
-def test_the_rest_is_runtime_files_verbatim(recipe, accelerator):
-    _, rest = split(render(recipe, accelerator))
-    included = set()
-    for path in TEMPLATES.rglob("*.sh"):
-        text = re.sub(r"\A(# shellcheck .*\n)+", "", path.read_text("utf-8"))
-        if text in rest:
-            included |= {path.stem if path.parent.name == "launchers" else path.parent.name}
-            rest = rest.replace(text, "", 1)
-    for path in TEMPLATES.rglob("slurmrun_*.py"):
-        call = f"    modules::write {path.stem} <<'END_OF_MODULE' || return\n"
-        rest = rest.replace(f"{call}{path.read_text('utf-8')}END_OF_MODULE\n", "")
-    rest = rest.replace("modules::write_all() {\n}", "")
-    rest = re.sub(r"(?s)failures::table\(\).*?END_OF_TABLE\n}", "", rest)
-    code = [line for line in rest.splitlines() if line and not line.startswith("#")]
-    assert [line.split()[0] for line in code] == ["job::record()", "printf", "}", "sr::main"]
-    assert included & {"ascend", "nvidia"} == {accelerator} - {"cpu"}
+def test_a_script_has_only_its_own_accelerator_and_framework(recipe, accelerator):
+    script = render(recipe, accelerator)
+    calls = {"ascend": "npu-smi info", "nvidia": "nvidia-smi --query", "verl": "\nverl::", "ray": "\nray::"}
+    found = {name for name, text in (calls | {"mindspeed": "\nmindspeed::"}).items() if text in script}
     expected = {"verl-grpo": {"verl", "ray"}, "verl-sft": {"verl"}}.get(recipe.split("/")[1], {"mindspeed"})
-    assert included & {"verl", "ray", "mindspeed"} == expected
+    assert found == expected | {accelerator} - {"cpu"}

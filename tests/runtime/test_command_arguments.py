@@ -1,7 +1,6 @@
 """Where `args` are placed in a shell `command`."""
 
 import json
-import subprocess
 
 import pytest
 from hypothesis import given
@@ -10,14 +9,14 @@ from hypothesis import strategies as st
 import slurmrun
 from slurmrun import InputError, Job, quoting
 from slurmrun.frameworks.shell_code import with_place_for_arguments
-from slurmrun.home import TEMPLATES
+
+from .sourced import output
 
 
 def received(command, *arguments):
     """What `train` is called with."""
-    script = 'source command.sh; train() { printf "%s\\0" "$@"; }; sr::shell "$@"'
-    argv = ["bash", "-c", script, "bash", with_place_for_arguments(command), *arguments]
-    return subprocess.check_output(argv, cwd=TEMPLATES / "runtime").decode().split("\0")[:-1]
+    script = 'train() { printf "%s\\0" "$@"; }; sr::shell "$@"'
+    return output(["runtime/command"], script, with_place_for_arguments(command), *arguments).split("\0")[:-1]
 
 
 ENDINGS = [

@@ -1,6 +1,5 @@
 """How the script and `nodes --health` read the output of device tools, on generated input."""
 
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from support.health_probe import probe
 from support.lab import executable
 
 from slurmrun.accelerators import ACCELERATORS
-from slurmrun.home import TEMPLATES
 from slurmrun.metrics import samples
+
+from .sourced import bash
 
 
 def accelerator(vendor, code, **tools):
@@ -21,10 +21,8 @@ def accelerator(vendor, code, **tools):
         for tool, printed in tools.items():
             Path(folder, f"{tool}.txt").write_text(printed)
             executable(Path(folder, tool.replace("_", "-")), f"cat {folder}/{tool}.txt")
-        parts = ("runtime/common", "runtime/answers", *ACCELERATORS[vendor].device_code, f"accelerators/{vendor}/job")
-        sources = "; ".join(f"source {TEMPLATES}/{part}.sh" for part in parts)
-        script = f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; {sources}"
-        done = subprocess.run(["bash", "-c", f"{script}; {code}"], capture_output=True, text=True, errors="replace")
+        files = [*ACCELERATORS[vendor].device_code, f"accelerators/{vendor}/job"]
+        done = bash(files, f"unset CUDA_VISIBLE_DEVICES; PATH={folder}:$PATH; {code}", errors="replace")
     assert not done.stderr
     return done.stdout
 
@@ -114,6 +112,8 @@ def test_the_npus_that_slurm_gave_each_node(given_ids, kind):
         for node, ids in enumerate(given_ids)
     ]
     names = " ".join(f"n{node}" for node in reversed(range(len(rows))))
-    code = f'sr_gres=npu sr_devices=8 sr_names="{names}"; accelerator::find_devices; echo "$sr_device_ids"'
+    code = (
+        f'sr_gres=npu sr_devices=8 sr_node_names=({names}); accelerator::find_devices; echo "${{sr_node_devices[*]}}"'
+    )
     found = accelerator("ascend", code, scontrol="JobId=7\n   NumNodes=2\n" + "".join(rows))
     assert found.split() == [",".join(map(str, ids[:8])) for ids in reversed(given_ids)]

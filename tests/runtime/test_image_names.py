@@ -1,10 +1,8 @@
 """Each container runtime gets the image's name in its own syntax."""
 
-import subprocess
-
 import pytest
 
-from slurmrun.home import TEMPLATES
+from .sourced import output
 
 DIGEST = "sha256:" + "0123abcd" * 8
 
@@ -26,9 +24,8 @@ DIGEST = "sha256:" + "0123abcd" * 8
 )
 def test_each_runtime_gets_an_images_name_in_its_own_form(name, for_enroot, for_apptainer):
     def imported(runtime, kind):
-        script = f'source common.sh; source {kind}.sh; {runtime}() {{ echo "$@"; }}; registry::import "$1" FILE'
-        folder = TEMPLATES / "containers/registry"
-        return subprocess.check_output(["bash", "-c", script, "bash", name], cwd=folder, text=True)
+        script = f'{runtime}() {{ echo "$@"; }}; registry::import "$1" FILE'
+        return output(["containers/registry/common", f"containers/registry/{kind}"], script, name)
 
     assert imported("enroot", "sqsh") == f"import -o FILE docker://{for_enroot}\n"
     assert imported("apptainer", "sif") == f"pull FILE docker://{for_apptainer}\n"

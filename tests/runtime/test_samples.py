@@ -1,13 +1,12 @@
-# ruff: noqa: E501
 """How the script takes samples of devices and thins them out."""
-
-import subprocess
 
 import pytest
 from support.lab import executable
 
-from slurmrun.home import TEMPLATES
+from slurmrun.accelerators import ACCELERATORS
 from slurmrun.metrics import samples
+
+from .sourced import output
 
 NPU_910B = """| npu-smi 24.1.rc3                 Version: 24.1.rc3                                             |
 | NPU   Name                | Health        | Power(W)    Temp(C)           Hugepages-Usage(page)|
@@ -41,16 +40,15 @@ Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error
 )
 def test_the_vendors_layouts(tmp_path, vendor, printed, sampled):
     executable(tmp_path / ("npu-smi" if vendor == "ascend" else "nvidia-smi"), f"cat <<END\n{printed}\nEND")
-    script = f"unset CUDA_VISIBLE_DEVICES; PATH={tmp_path}:$PATH; for part in {TEMPLATES}/accelerators/{vendor}/*.sh; do source $part; done; accelerator::sample"
-    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == sampled
+    script = f"unset CUDA_VISIBLE_DEVICES; PATH={tmp_path}:$PATH; accelerator::sample"
+    assert output([*ACCELERATORS[vendor].device_code, f"accelerators/{vendor}/job"], script) == sampled
 
 
 def test_a_months_samples_stay_bounded_and_keep_their_gap(tmp_path):
     month = 30 * 86400
     lines = [f"{t} {0 if t < 9e5 else 1000000} 1,2,3 - ." for t in range(0, month + 1, 10) if not 9e5 <= t < 1e6]
     (tmp_path / "n1").write_text("\n".join(lines) + "\n")
-    script = f"source {TEMPLATES}/runtime/samples.sh; SLURMD_NODENAME=n1; samples::thin {tmp_path}/n1 {month}"
-    subprocess.run(["bash", "-c", script], check=True)
+    output([], f"sr_node=n1; samples::thin {tmp_path}/n1 {month}")
     kept = (tmp_path / "n1").read_text().splitlines()
     assert kept == samples.thin(lines) and len(kept) < 2100 and kept[-360:] == lines[-360:]
     [gap] = [each.t for each in samples.arrange({"n1": kept})[1][0].samples if each.cpu_percent is None]

@@ -1,10 +1,8 @@
 """How the script reads evaluation scores from a log."""
 
-import subprocess
-
 import pytest
 
-from slurmrun.home import TEMPLATES
+from .sourced import bash
 
 MINDSPEED, TASK = "mindspeed::read_scores", "slurmrun: evaluating"
 
@@ -27,16 +25,7 @@ MINDSPEED, TASK = "mindspeed::read_scores", "slurmrun: evaluating"
 )
 def test_scores_are_read_from_the_log(tmp_path, reader, log, expected):
     (tmp_path / "evaluate.txt").write_text(log)
-    sources = "".join(
-        f'source "$0/{name}.sh"; '
-        for name in (
-            "runtime/common",
-            "frameworks/verl/scores",
-            "frameworks/mindspeed/serving",
-            "frameworks/common/scores",
-        )
-    )
-    code = f"{sources} sr_logs=. sr_state=. sr_stage=evaluate; scores::record base {reader}"
-    done = subprocess.run(["bash", "-c", code, TEMPLATES], cwd=tmp_path, capture_output=True, text=True)
+    files = ["frameworks/verl/scores", "frameworks/mindspeed/serving", "frameworks/common/scores"]
+    done = bash(files, f"sr_logs=. sr_state=. sr_stage=evaluate sr_rank=0; scores::record base {reader}", cwd=tmp_path)
     score = tmp_path / "score.base"
     assert (score.read_text() if score.exists() else None, done.returncode) == (expected, 0 if expected else 1)

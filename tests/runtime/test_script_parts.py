@@ -1,109 +1,99 @@
-"""A script holds what its job can use, and lacks nothing that it calls."""
+"""A script has only what its job can use, and declares every variable and function that it needs."""
 
-import functools
-import json
 import re
 
 import pytest
 from support.standins import PAIRS
 
-import slurmrun
-from slurmrun import Job, failures
+from slurmrun import failures
 from slurmrun.home import TEMPLATES
+from slurmrun.plan.runtime_text import bash_text
 
-NAME = r"[a-z_]+::[a-z_-]+"
-# Reached by computed names: stages, roles, and what `slurmrun shell` starts.
-ENTRY_POINTS = r"(stage|environment)::.*|(node|inside|survey|sweep|stacks|signal|pyxis|terminal|terminal_inside)::main"
-# Read by computed names: one for each store and location.
-COMPUTED_SETTINGS = r"sr_(s3|obs|model|dataset|code)_.*"
-EVERYTHING = {
-    "image": "ubuntu",
-    "code": ".",
-    "model": "hf://a/b",
-    "dataset": "s3://a/b",
-    "upload": "s3://a/c",
-    "setup": ["terminal::hold"],
-    "checkpoints": {"keep": 1},
-    "stages": {"prepare": {"command": "true", "creates": "x"}},
-    "restart": {"when": ["crash", "hang", "node", "time"]},
-    "notify": {"command": "true"},
-}
-SITE = {"requeue": "resubmit", "host_setup": ["true"]}
-OWN = [
-    *(({"framework": name}, {}) for name in ("shell", "torchrun", "lightning", "mpi", "tensorflow", "ray")),
-    *((EVERYTHING, SITE | {"container": name}) for name in ("pyxis", "enroot", "apptainer", "none")),
-    *(({key: value}, {}) for key, value in EVERYTHING.items()),
-    *(({"restart": {"when": [kind], "signal": "none"}}, {}) for kind in ("crash", "hang", "node", "time")),
-    ({"image": "/a.sqsh"}, {}),
-    ({"restart": {"when": ["node"]}}, {"requeue": "never"}),
-]
+from . import bash_code
+from .jobs import SCRIPTS, built_in, has_evaluation
+
+each_script = pytest.mark.parametrize("name", SCRIPTS)
+PART_FUNCTIONS = {name for name, _ in bash_code.functions(bash_text("runtime/defaults"))}
 
 
-@functools.cache
-def built_in(recipe, accelerator, *settings):
-    return slurmrun.render(Job(recipe, accelerator=accelerator, set=settings))
+def unused(script):
+    defined = {name for name, _ in bash_code.functions(script)}
+    return {
+        name
+        for name in defined - bash_code.mentioned_functions(script)
+        if not name.startswith("stage::") and name != "accelerator::kind"  # Only Ray asks for the kind.
+    }
 
 
-def code_of(script):
-    return re.sub(r"(?m)^\s*#.*$", "", script)
+@each_script
+def test_every_variable_is_declared_and_every_function_is_defined(name):
+    script = SCRIPTS[name]()
+    assert bash_code.variable_mistakes(script) + bash_code.call_mistakes(script) == []
 
 
-def defined(code):
-    return set(re.findall(rf"(?m)^({NAME})\(\) [{{(]", code))
+def test_those_scripts_contain_every_bash_file():
+    scripts = [render() for render in SCRIPTS.values()]
+    names = {str(path.relative_to(TEMPLATES).with_suffix("")) for path in TEMPLATES.rglob("*.sh")}
+    missing = {name for name in names if not any(bash_text(name) in script for script in scripts)}
+    assert {name for name in missing if not name.endswith("/health")} == {"loader", "runtime/defaults"}
 
 
-def unused(code):
-    referred_to = set(re.findall(rf"{NAME}(?![a-z_-]|\(\))", code))
-    functions = {name for name in defined(code) - referred_to if not re.fullmatch(ENTRY_POINTS, name)}
-    [settings] = re.findall(r"(?s)\njob::settings\(\) \{.*?\n\}", code)
-    words = set(re.findall(r"sr_\w+", code.replace(settings, "")))
-    given = set(re.findall(r"(?m)^    (sr_\w+)=", settings))
-    return functions | {name for name in given - words if not re.fullmatch(COMPUTED_SETTINGS, name)}
-
-
-def missing(code):
-    """Called, not defined, and not asked for with sr::hook, or with sr::has in the same function."""
-    called = set()
-    for function in re.split(rf"(?m)^{NAME}\(\) ", code):
-        plain = re.findall(rf"(?<!sr::hook )(?<![\w$]){NAME}(?![a-z_-]|\(\))", function)
-        called |= set(plain) - set(re.findall(rf"sr::has ({NAME})", function))
-    return called - defined(code)
+@pytest.mark.parametrize(
+    ("old", "new", "mistake"),
+    [
+        ('max_restarts="$sr_max_restarts"', 'max_restarts="$sr_max_restart"', "sr_max_restart is not declared"),
+        ("((failures > max_restarts))", "((failures > max_restart))", "max_restart is not declared"),
+        ("    sr_slug=", "    sr_slog=", "sr_slog is not declared"),
+        ("${SLURM_JOB_PARTITION-}", "$SLURM_JOB_PARTITION", "SLURM_JOB_PARTITION is not declared"),
+        ('${sr_secrets[@]+"${sr_secrets[@]}"}', '"${sr_secrets[@]}"', "sr_secrets may be an empty array"),
+        ("${sr_node_names[rank]-}", "${sr_node_names[rank]}", "sr_node_names[rank] has no default"),
+        ("${!name-}", "${!name}", "!name has no default"),
+        ("local text=''\n", "local text\n", "the local text may have no value"),
+        ("    local rank\n", "", "rank is not declared"),
+        ("\nsr_ray='' ", "\nsr_ray=''\nsr_stage='' ", "sr_stage is declared twice"),
+        ("\nsr_ray='' ", "\nsr_ray=''\nsr_other='' ", "sr_ray has no comment"),
+        ("\nray::head() ", "\nray::renamed() ", "ray::head is not defined"),
+        ("\nray::head() ", "\nray::worker() ", "ray::worker is defined twice"),
+        ("cancelled scheduler ''", "cancelled scheduler", "calls outcome::set with too few arguments"),
+    ],
+)
+def test_each_kind_of_mistake_is_found(old, new, mistake):
+    script = built_in("qwen3-8b", "nvidia").replace(old, new)
+    assert any(mistake in found for found in bash_code.variable_mistakes(script) + bash_code.call_mistakes(script))
 
 
 @pytest.mark.parametrize("settings", [(), ("image=!unset",), ("stages.evaluate={}",)], ids=str)
 @pytest.mark.parametrize(("recipe", "accelerator"), PAIRS)
-def test_a_built_in_has_all_that_it_calls_and_no_more(recipe, accelerator, settings):
-    if "stages.evaluate={}" in settings and ("verl-sft" in recipe or "vl-32b/mindspeed" in recipe):
-        settings = ("checkpoints.keep=!unset",)  # These have no such stage.
-    code = code_of(built_in(recipe, accelerator, *settings))
-    assert (unused(code), missing(code)) == (set(), set())
+def test_a_built_in_script_has_no_unused_function(recipe, accelerator, settings):
+    if "stages.evaluate={}" in settings and not has_evaluation(recipe):
+        settings = ("checkpoints.keep=!unset",)
+    script = built_in(recipe, accelerator, *settings)
+    assert (unused(script), bash_code.call_mistakes(script)) == (set(), [])
 
 
-@pytest.mark.parametrize("stage", ["data", "train", "export", "evaluate"])
-@pytest.mark.parametrize("recipe", ["qwen3-8b", "qwen3-32b"])
-def test_one_stage_alone_has_all_that_it_calls(recipe, stage):
-    assert missing(code_of(slurmrun.render(Job(recipe, only=[stage])))) == set()
+def test_an_unused_function_is_found():
+    assert unused(built_in("qwen3-8b", "nvidia") + "\nray::spare() { :; }\n") == {"ray::spare"}
 
 
-@pytest.mark.parametrize(("keys", "profile"), OWN)
-def test_a_job_of_ones_own_has_all_that_it_calls(tmp_path, keys, profile):
-    (tmp_path / "job.yaml").write_text(json.dumps({"framework": "shell", "command": "train"} | keys))
-    (tmp_path / "site.yaml").write_text(json.dumps(profile))
-    script = slurmrun.render(Job(tmp_path / "job.yaml"), cluster=tmp_path / "site.yaml")
-    assert missing(code_of(script)) == set()
+def test_every_default_is_replaced_by_some_part():
+    replaced = set()
+    for render in SCRIPTS.values():
+        before, _, after = render().partition("\n# ---- Defaults.")
+        replaced |= {name for name, _ in bash_code.functions(before + after.partition("\n# ---- ")[2])}
+    assert replaced >= PART_FUNCTIONS
 
 
-def test_the_checks_notice_a_spare_function_a_spare_setting_and_a_lost_function():
-    code = code_of(built_in("qwen3-8b", "nvidia"))
-    assert unused(code + "\nray::spare() { :; }\n") == {"ray::spare"}
-    assert unused(code.replace("    sr_slug=", "    sr_spare=1\n    sr_slug=")) == {"sr_spare"}
-    assert missing(code.replace("\nray::head() ", "\nray::renamed() ")) == {"ray::head"}
-
-
-def test_every_hook_is_some_files_function():
-    texts = [path.read_text("utf-8") for path in [*TEMPLATES.rglob("*.sh"), TEMPLATES / "job.sbatch.j2"]]
-    code = code_of("\n".join(texts))
-    assert set(re.findall(rf"sr::(?:hook|has) ({NAME})", code)) <= defined(code)
+@each_script
+def test_the_header_names_every_slurm_command_and_role(name):
+    script = SCRIPTS[name]()
+    header = re.search(r"(?s)\n# ==== .*?\n\n", script)[0]
+    code = re.sub(r"""(sr::log|outcome::set|sr::die) .*""", "", bash_code.without_comments(script))
+    commands = r"(?<![\w:.`/|-])(srun|sbatch|scancel|scontrol|squeue|sinfo|sacct|sacctmgr|salloc)\b"
+    listed = re.search(r"(?s)Slurm commands that it may run:.*?\n#\n", header)[0]
+    assert set(re.findall(commands, code)) == set(re.findall(commands, listed))
+    roles = re.findall(r"(?m)^    (--[a-z-]+)[ )]", dict(bash_code.functions(script))["sr::main"])
+    assert sorted(roles) == sorted(re.findall(r"(?m)^#   (--[a-z-]+)", header))
+    assert set(re.findall(bash_code.FUNCTION, header)) <= dict(bash_code.functions(script)).keys()
 
 
 @pytest.mark.parametrize(

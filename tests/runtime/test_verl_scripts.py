@@ -31,7 +31,7 @@ def test_the_release_that_the_recipe_names_is_the_one_installed():
 def test_fsdp_gets_the_switches_that_verl_would_not_pass_on(setting, expected):
     options = ("--recipe", "qwen3-8b", "--accelerator", "ascend", "--set", f"args.actor_rollout_ref.{setting}")
     found = re.findall(
-        r"actor\.fsdp_config\.use_torch_compile=(\w+)", slurmrun("render", *options).stdout.split("job::record()")[0]
+        r"actor\.fsdp_config\.use_torch_compile=(\w+)", slurmrun("render", *options).stdout.split("\n# ====")[0]
     )
     assert found == [expected]
 

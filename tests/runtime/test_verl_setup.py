@@ -1,39 +1,34 @@
 """The bash that installs verl and passes paths to it."""
 
 import os
-import subprocess
 
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support import needs
 from support.lab import executable
 
-from slurmrun.home import TEMPLATES
+from .sourced import bash, output
 
-
-def bash(code, *arguments, **options):
-    sources = "".join(
-        f'source "$0/{name}.sh"; ' for name in ("runtime/common", "frameworks/verl/common", "frameworks/verl/install")
-    )
-    return subprocess.run(["bash", "-c", sources + code, TEMPLATES, *arguments], capture_output=True, **options)
+FILES = ["frameworks/verl/common", "frameworks/verl/install"]
 
 
 @given(st.lists(st.sampled_from([*" '\"\\,=:[]{}$&#a\n", "${", "训练", "${a}"])).map(lambda x: "/" + "".join(x)))
+@example("/a\n")
 @example("/a\\'b\\${c}\\")
 def test_a_path_reaches_verl_unchanged(path):
     needs.modules("hydra")
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from omegaconf import OmegaConf
 
-    word = bash('printf %s key="$(hydra::text "$1")"', path).stdout.decode()
+    word = output(FILES, 'printf %s key="$(hydra::text "$1")"', path)
     assert OmegaConf.create({"key": OverridesParser.create().parse_override(word).value()}).key == path
 
 
 def test_a_missing_verl_is_installed_once(tmp_path):
     def install(python):
         executable(tmp_path / "bin/python3", python)
-        env = {"PATH": f"{tmp_path}/bin:{os.defpath}", "sr_workdir": str(tmp_path), "SLURM_JOB_ID": "1"}
-        return bash('verl::install_if_missing 0.9.1; echo "$PYTHONPATH"', env=env, text=True)
+        env = {"PATH": f"{tmp_path}/bin:{os.defpath}", "SLURM_JOB_ID": "1"}
+        return bash(FILES, 'sr_workdir=$1; verl::install_if_missing 0.9.1; echo "${PYTHONPATH-}"', tmp_path, env=env)
 
     target = tmp_path / "cache/verl-0.9.1"
     assert install("exit 0").stdout == "\n"

@@ -1,12 +1,13 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- Ascend NPUs.
+# @slurm scontrol show job, for the ids of the job's NPUs.
 
-# Slurm sets no variable with a job's NPUs, and two jobs that both took the first ones would collide.
+# Slurm sets no variable with a job's NPUs, so two jobs on one node would both use the first ones.
 accelerator::find_devices() {
     local -A hosts_with=() ids=() lowest=()
-    local job hosts ranges range list name names
-    if ! job=$(sr::insist scontrol --details show job "$SLURM_JOB_ID"); then
-        outcome::set crash step-refused scheduler 'Slurm did not say which NPUs are ours'
+    local job='' hosts ranges range list='' name rank
+    if ! job=$(sr::ask_with_retries scontrol --details show job "$sr_job_id"); then
+        outcome::set crash step-refused scheduler 'Slurm did not say which NPUs belong to this job'
         return 1
     fi
     # Commands run once for each set of devices, and never for each node.
@@ -17,35 +18,33 @@ accelerator::find_devices() {
             found = substr(rest, RSTART, RLENGTH); sub(/.*IDX:/, "", found); print substr($1, 7), found
         } }')
     for ranges in "${!hosts_with[@]}"; do
-        list='' hosts=${hosts_with[$ranges]#,}
+        list='' hosts=${hosts_with[$ranges]-} hosts=${hosts#,}
         for range in ${ranges//,/ }; do list+=,$(seq -s , "${range%-*}" "${range#*-}"); done
         if [[ $hosts == *'['* ]]; then hosts=$(scontrol show hostnames "$hosts"); fi
         for name in ${hosts//,/ }; do ids[$name]+=$list; done
     done
-    read -ra names <<<"$sr_names"
-    sr_device_ids=''
-    for name in "${names[@]}"; do
-        # A job with the whole node is given all of them.
+    for rank in "${!sr_node_names[@]}"; do
+        name=${sr_node_names[rank]-}
+        # Slurm gives all NPUs to a job that has the whole node.
         list=${ids[$name]:-,}
         : "${lowest[$list]=$(tr , '\n' <<<"${list#,}" | sort -n | head -n "$sr_devices" | paste -sd ,)}"
-        list=${lowest[$list]}
-        [[ $list ]] || sr::log "warning: Slurm does not say which NPUs of $name are ours, so all are visible"
-        sr_device_ids+="${list:--} "
+        list=${lowest[$list]-}
+        [[ $list ]] || sr::log "warning: Slurm does not say which NPUs of $name belong to this job, so all are visible"
+        sr_node_devices[rank]=${list:--}
     done
 }
 
+accelerator::kind() { echo NPU; }
+
 accelerator::environment() {
-    local sr_ids
-    sr_ray_resource=NPU
     ascend::source {/usr/local,"$sr_home"}/Ascend/{cann,ascend-toolkit}/set_env.sh ||
         sr::log "warning: CANN's set_env.sh is not under /usr/local/Ascend or ~/Ascend"
     ascend::source {/usr/local,"$sr_home"}/Ascend/nnal/atb/set_env.sh
     ascend::add_driver /usr/local/npu/driver
-    read -ra sr_ids <<<"$sr_device_ids"
-    if [[ ${sr_ids[sr_rank]#-} ]]; then export ASCEND_RT_VISIBLE_DEVICES=${sr_ids[sr_rank]}; fi
+    if [[ $sr_device_ids ]]; then export ASCEND_RT_VISIBLE_DEVICES=$sr_device_ids; fi
     if [[ $sr_interface ]]; then export HCCL_SOCKET_IFNAME=${HCCL_SOCKET_IFNAME:-=$sr_interface}; fi
     export ASCEND_PROCESS_LOG_PATH=$sr_logs/ascend.$sr_rank PATH=$PATH:/usr/local/bin:/usr/local/sbin
-    command -v npu-smi >/dev/null || sr::log "warning: $SLURMD_NODENAME has no npu-smi"
+    command -v npu-smi >/dev/null || sr::log "warning: $sr_node has no npu-smi"
 }
 
 # CANN's scripts and images know the driver only under /usr/local/Ascend.
@@ -55,15 +54,15 @@ ascend::add_driver() {
     fi
 }
 
-# Sources the first of these that exists, with no arguments, since the scripts parse theirs.
+# Sources the first of these that exists, with no arguments, because the scripts parse them. They read unset variables.
 ascend::source() {
     local sr_script
     for sr_script; do
         [[ -r $sr_script ]] || continue
-        set --
+        set +u --
         # shellcheck source=/dev/null
         source "$sr_script"
-        set +eu
+        set +e -u
         return 0
     done
     return 1
@@ -83,9 +82,7 @@ accelerator::check() {
 
 # Prints INDEX,UTILISATION,USED,TOTAL,TEMPERATURE,POWER,ERRORS; for each of the job's devices.
 accelerator::sample() {
-    local ids
-    read -ra ids <<<"$sr_device_ids"
-    ascend::chips 8 | awk -F '\t' -v ours=",${ids[sr_rank]#-}," '
+    ascend::chips 8 | awk -F '\t' -v ours=",$sr_device_ids," '
         $1 == "chip" && (ours == ",," || index(ours, "," $2 ",")) {
             printf "%s,%s,%s,%s,%s,%s,%d;", $2, $5, $6, $7, $8, $9, $4 !~ /OK/
         }'

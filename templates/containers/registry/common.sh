@@ -1,5 +1,6 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- An image from a registry, fetched once.
+# shellcheck shell=bash
+# ---- An image from a registry. It is imported once, and kept in the cache.
+# @ports Outgoing requests to the image's registry.
 
 registry::find_image() {
     local name
@@ -11,20 +12,20 @@ registry::find_image() {
     lock::make_once "$sr_image_file" "$name" registry::import_once
 }
 
-# On a compute node, so that the image has its architecture.
+# This runs on a compute node, so that the image matches that node's CPU architecture.
 registry::import_once() {
-    local -r sr_draft=${sr_image_file%/*}/draft-$SLURM_JOB_ID-${sr_image_file##*/}
+    local -r sr_partial=${sr_image_file%/*}/partial-$sr_job_id-${sr_image_file##*/}
     sr::log "importing $sr_image into $sr_image_file"
-    mkdir -p -- "${sr_draft%/*}" && rm -f -- "$sr_draft"
-    if sr::run sr::after_host_setup registry::import "$sr_image" "$sr_draft" && [[ -s $sr_draft ]]; then
-        mv -- "$sr_draft" "$sr_image_file"
+    mkdir -p -- "${sr_partial%/*}" && rm -f -- "$sr_partial"
+    if sr::run job::host_setup registry::import "$sr_image" "$sr_partial" && [[ -s $sr_partial ]]; then
+        mv -- "$sr_partial" "$sr_image_file"
     else
-        rm -f -- "$sr_draft"
+        rm -f -- "$sr_partial"
         batch::fail "cannot import the image $sr_image"
     fi
 }
 
-# registry::pinned NAME SEPARATOR: not every runtime takes a tag beside a digest, so the tag goes.
+# registry::pinned NAME SEPARATOR: removes the tag from a name that has a digest, because some runtimes refuse both.
 registry::pinned() {
     if [[ $1 =~ ^(.*[/#])?([^/#:@]+)(:[^/#@]+)?@(sha256:.*)$ ]]; then
         echo "${BASH_REMATCH[1]}${BASH_REMATCH[2]}$2${BASH_REMATCH[4]}"

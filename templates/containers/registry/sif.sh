@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- The import, with Apptainer.
 
 registry::suffix() { echo sif; }

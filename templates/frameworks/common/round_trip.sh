@@ -1,20 +1,20 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- Proves a converter before training: untrained weights must come back from it unchanged.
+# shellcheck shell=bash
+# ---- Tests a converter before training: untrained weights must be unchanged after a conversion in both directions.
 
 # round_trip::run CONVERTER_SOURCE... -- COMMAND...
-# The proof is kept with the converted weights. It holds for one text of the converter and one command.
+# A marker in the converted weights records the success. It is valid for one version of the converter and one command.
 round_trip::run() {
-    local sources=() proof result
+    local sources=() marker='' result=''
     while [[ $1 != -- ]]; do sources+=("$1") && shift; done
     shift
     shared::need convert
-    proof=$({
+    marker=$({
         echo "$sr_key"
-        find -L "${sources[@]}" -type f \( -name '*.py' -o -name '*.json' \) -exec sha256sum -- {} + 2>/dev/null |
+        find -L ${sources[@]+"${sources[@]}"} -type f \( -name '*.py' -o -name '*.json' \) -exec sha256sum -- {} + 2>/dev/null |
             cut -c 1-64 | sort
     } | sha256sum | cut -c 1-16)
-    proof=$sr_shared_convert/.round-trip-$proof
-    if [[ -e $proof ]]; then
+    marker=$sr_shared_convert/.round-trip-$marker
+    if [[ -e $marker ]]; then
         sr::log 'this converter has passed the round trip with these weights before'
         return
     fi
@@ -24,6 +24,6 @@ round_trip::run() {
         sr::die "the converter failed its round trip: ${result:-the check itself failed}." \
             "It turned $sr_model into $sr_shared_convert, and that into $sr_export"
     sr::log "the converter passed its round trip: $result"
-    : >"$proof"
+    : >"$marker"
     rm -rf -- "$sr_export"
 }

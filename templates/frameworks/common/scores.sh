@@ -1,9 +1,9 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- Scores: state/score.base and state/score.trained hold lines of NAME, a tab, and VALUE.
 
 scores::forget() { ((sr_rank > 0)) || rm -f -- "$sr_state/score.$1"; }
 
-scores::lack_model() {
+scores::fail_without_model() {
     sr::die "stage $sr_stage needs a trained model, and $sr_output has none; --only evaluate-base scores the base model"
 }
 

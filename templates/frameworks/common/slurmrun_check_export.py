@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy
 from slurmrun_weights import TYPES, Array, BadModelError, Tensor, open_model, read_config, round_to
 
-SAMPLED_VALUES = 2**30  # A model of up to this many is read whole.
+SAMPLED_VALUES = 2**30  # A model with up to this many values is read completely.
 VALUES_PER_READ = 2**19
 READS = 50_000  # for each model, but at least 4 for each tensor
 THREADS = 8
@@ -33,7 +33,7 @@ class Sampling(NamedTuple):
     reads: int
 
     def spans(self, name: str, tensor: Tensor) -> list[range]:
-        """Runs of rows, one from each of equal parts of the tensor. The name places them, so layers differ."""
+        """Ranges of rows, one from each equal part of the tensor. Their places depend on the name, so layers differ."""
         wanted = math.ceil(tensor.height * self.share)
         count = min(tensor.height, max(self.reads, math.ceil(wanted * tensor.width / VALUES_PER_READ)))
         chance, spans = random.Random(name), []
@@ -96,7 +96,7 @@ def find_usual(export: dict[str, Tensor], base: dict[str, Tensor]) -> Usual:
         if old:
             slopes.append(product / old)
             growths += [math.sqrt(new / old)] if found.changed else []
-    # Weight decay lowers every slope. The best tensors count, since a converter's fault may have struck most.
+    # Weight decay lowers every slope. The best tensors count, because a converter's bug may affect most of them.
     slope = numpy.clip(numpy.quantile(slopes or [1], 0.9), 0.2, 1)
     return Usual(float(slope), float(numpy.median(growths or [1])))
 
@@ -203,7 +203,7 @@ def main() -> None:
     parser.add_argument("export", type=Path)
     parser.add_argument("--base", type=Path)
     parser.add_argument("--must-change", metavar="REGEX", help="the tensors that training must have changed")
-    parser.add_argument("--untrained", action="store_true", help="require the base model's very values")
+    parser.add_argument("--untrained", action="store_true", help="require exactly the base model's values")
     options = parser.parse_args()
     try:
         print(check(options.export, options.base, options.must_change, options.untrained))

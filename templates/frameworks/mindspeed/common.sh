@@ -1,5 +1,7 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- MindSpeed-LLM. Several of its failures end with status 0, so each stage's result is checked.
+
+sr_start_flags=() # the flags that say which weights the training starts from
 
 mindspeed::enter() {
     if [[ $sr_code ]]; then export PYTHONPATH=$sr_code${PYTHONPATH:+:$PYTHONPATH}; fi
@@ -22,7 +24,7 @@ mindspeed::is_finished() {
     ((sr_rank > 0)) || sr::log "training is complete: checkpoint $sr_checkpoint has reached train-iters"
 }
 
-# Given a folder without a tracker, MindSpeed trains on random weights.
+# If the folder has no tracker file, MindSpeed trains from random weights.
 mindspeed::check_weights() {
     [[ -s $1/$sr_tracker ]] || sr::die "$1 holds no Megatron checkpoint: $sr_tracker is missing"
     [[ $(find -L "$1" -mindepth 2 -type f -size +0 -print -quit) ]] || sr::die "$1 has a tracker file but no weights"
@@ -37,10 +39,10 @@ mindspeed::choose_start() {
     elif [[ $1 ]]; then
         mindspeed::check_weights "$1"
         sr_start_flags=(--load "$1" --no-load-optim --no-load-rng)
-        # A release, which is what MindSpeed-MM's converter writes, starts at iteration 0 anyway.
+        # MindSpeed-MM's converter writes a release checkpoint, which starts at iteration 0 anyway.
         if [[ $(<"$1/$sr_tracker") != release ]]; then sr_start_flags+=(--finetune); fi
     fi
-    # Safer than a signal, after which torchrun would kill the workers in the middle of their save.
+    # This is safer than a signal, after which torchrun would kill the workers in the middle of their save.
     if [[ $sr_warn_at ]]; then
         local -r minutes=$(((sr_warn_at - $(printf '%(%s)T' -1)) / 60))
         sr_start_flags+=(--exit-duration-in-mins $((minutes > 1 ? minutes : 1)))
@@ -53,5 +55,5 @@ mindspeed::check_trained() {
     [[ $sr_warn_at && $reached != "$sr_checkpoint" ]] ||
         sr::die "training ended with status 0 at iteration ${reached:-0} of $1"
     sr::log "training has paused at iteration $reached of $1"
-    echo "$sr_limit" >>"$sr_notes/verdict"
+    echo "$sr_limit" >>"$sr_attempt_state/verdict"
 }

@@ -1,7 +1,9 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- MindSpeed-LLM's tokenized data.
 
-# A download from the hub has its files under data/, beside a README that the reader would trip over.
+sr_raw_data='' # the files that preprocess_data.py reads
+
+# A download from the hub has its files under data/, next to a README that preprocess_data.py cannot read.
 mindspeed::find_raw_data() {
     sr::need_path "$sr_dataset" dataset
     sr_raw_data=$sr_dataset
@@ -11,7 +13,7 @@ mindspeed::find_raw_data() {
 mindspeed::check_data() {
     local file
     for file in "$sr_shared_data"/data_packed_{input_ids,attention_mask,labels}_document.{bin,idx}; do
-        [[ -s $file ]] || sr::die "preprocess_data.py ended well, but wrote nothing to $file"
+        [[ -s $file ]] || sr::die "preprocess_data.py ended with status 0, but wrote nothing to $file"
     done
     rm -rf -- "$sr_shared_data/scratch"
 }

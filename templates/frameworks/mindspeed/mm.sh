@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- MindSpeed-MM.
 
-# Upstream's image only clones the repository.
+# The official image only clones the repository.
 mindspeed::need_installed_mm() {
     local name missing=''
     command -v mm-convert >/dev/null || missing+=' mm-convert'

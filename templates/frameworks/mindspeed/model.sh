@@ -1,9 +1,9 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- MindSpeed-LLM builds the network from its flags, whatever the weights are.
 
-# The preflight does the same, but it cannot read a model that is still to be downloaded or trained.
+# The preflight makes the same check, but it cannot read a model that is still to be downloaded or trained.
 mindspeed::check_model() {
-    local differences
+    local differences=''
     models::need_weights
     differences=$(python3 -m slurmrun_model_config "$sr_model" "$1") ||
         sr::die "the flags do not describe the model in $sr_model: $differences." \

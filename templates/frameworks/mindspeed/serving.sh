@@ -1,7 +1,8 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- MindSpeed-LLM's evaluation and inference.
 
-# A folder for weights that only this stage uses.
+sr_weights='' # the folder for converted weights that only this stage uses
+
 mindspeed::begin_scratch_weights() {
     sr_weights=$sr_run_dir/cache/weights
     rm -rf -- "$sr_weights"
@@ -17,8 +18,8 @@ mindspeed::evaluate() {
     while [[ $1 != -- ]]; do tasks+=("$1") && shift; done
     shift
     for ((index = 0; index < ${#tasks[@]}; index += 2)); do
-        echo "slurmrun: evaluating ${tasks[index]}"
-        torchrun::start evaluation.py --task "${tasks[index]}" --task-data-path "${tasks[index + 1]}" "$@" || return
+        echo "slurmrun: evaluating ${tasks[index]-}"
+        torchrun::start evaluation.py --task "${tasks[index]-}" --task-data-path "${tasks[index + 1]-}" "$@" || return
     done
 }
 

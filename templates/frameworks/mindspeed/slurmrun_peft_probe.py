@@ -1,6 +1,6 @@
 """python3 -m slurmrun_peft_probe: fail if this peft would freeze the adapters that MindSpeed-LLM gives to experts.
 
-Those are plain parameters with "lora_" in their names, which newer versions of peft take for base weights.
+Those are plain parameters with "lora_" in their names, which newer versions of peft treat as base weights.
 """
 
 import sys

@@ -1,14 +1,16 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- verl.
 
-# A path as Hydra reads it unchanged.
+# Quotes a path so that Hydra reads it unchanged.
 hydra::text() {
     local text=$1
     if [[ $text =~ ^[A-Za-z0-9_./-]+$ && $text != *[![:ascii:]]* ]]; then
         printf %s "$text"
     else
-        # For OmegaConf, then for Hydra. To both, a backslash is special only in a run that ends at what they escape.
-        printf "'%s'" "$(sed -E -e 's/(\\*)\$\{/\1\1\\${/g' -e "s/(\\\\*)'/\\1\\1\\\\'/g" -e '$s/\\+$/&&/' <<<"$text")"
+        # This escapes for OmegaConf, and then for Hydra. In both, backslashes are special only directly before what
+        # they escape.
+        text=$(sed -E -e 's/(\\*)\$\{/\1\1\\${/g' -e "s/(\\\\*)'/\\1\\1\\\\'/g" -e '$s/\\+$/&&/' <<<"$text" && echo .)
+        printf "'%s'" "${text%?.}" # The full stop has kept a newline at the end of the path.
     fi
 }
 
@@ -16,12 +18,13 @@ verl::need_checkpoint() {
     if [[ $sr_checkpoint ]]; then sr::need_path "$sr_output/checkpoints/global_step_$sr_checkpoint" 'latest checkpoint'; fi
 }
 
-# verl always saves its last step, so it took none.
+# verl always saves its last step. If there is no checkpoint, it took no step.
 verl::check_trained() {
     ((sr_rank > 0)) || [[ $(checkpoints::latest) ]] ||
-        sr::die 'training ended with status 0 but saved nothing; has the data fewer rows than data.train_batch_size?'
+        sr::die 'training ended with status 0 but saved nothing; does the data have fewer rows than data.train_batch_size?'
 }
 
+# shellcheck disable=SC2120  # It has arguments only if the recipe sets stages.export.args.
 verl::export() {
     local folder actor=$sr_output/checkpoints/global_step_$sr_checkpoint
     # The SFT trainer has one model, and no folder for it.

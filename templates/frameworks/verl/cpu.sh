@@ -1,8 +1,9 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- verl on CPUs.
+# shellcheck shell=bash
+# ---- verl on CPUs. Each node runs one worker, which verl and Ray treat as a GPU.
 
-# Each node runs one worker, which verl and Ray take for a GPU.
 verl::use_cpus() {
-    sr_devices=1 sr_ray_resource=GPU
+    sr_devices=1
     export VERL_USE_EXTERNAL_MODULES=slurmrun_verl_cpu${VERL_USE_EXTERNAL_MODULES:+,$VERL_USE_EXTERNAL_MODULES}
 }
+
+accelerator::kind() { echo GPU; }

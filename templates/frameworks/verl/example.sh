@@ -1,7 +1,9 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- The generated model and data, for a recipe on CPUs that names none.
 
-example::locate() {
+sr_example='' # their folder
+
+framework::locate() {
     sr_example=$sr_run_dir/example
     : "${sr_model:=$sr_example/model}" "${sr_dataset:=$sr_example/data}"
 }

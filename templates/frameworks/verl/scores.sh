@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash
 # ---- verl's validation scores.
 
 # From "step:0 - val-core/NAME:0.5 - ...", where NumPy 2 writes np.float64(0.5).

@@ -1,7 +1,7 @@
 """python3 -m slurmrun_example sft|grpo FOLDER: write the model and the data of the qwen3-tiny verl recipes.
 
 The task is to add one to a number. Most of the fine-tuning answers forget to add it, so a fine-tuned model is right
-only now and then, and never when it decodes greedily. GRPO then makes the right answer the likely one.
+only sometimes, and never when it decodes greedily. GRPO then makes the right answer the likely one.
 """
 
 import json

@@ -1,6 +1,6 @@
 """python3 -m slurmrun_merge_lora FOLDER: add FOLDER/lora_adapter to the weights in FOLDER.
 
-verl's merger writes the base weights unchanged, and the adapter beside them.
+verl's merger writes the base weights unchanged, and the adapter next to them.
 """
 
 import shutil

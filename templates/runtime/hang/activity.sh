@@ -1,35 +1,40 @@
-# shellcheck shell=bash disable=SC2015,SC2034,SC2154
-# ---- Of a job of the user's own, any output is a sign of life, and so is reading or writing.
+# shellcheck shell=bash
+# ---- In a job of the user's own, any output counts as activity, and so does reading or writing.
+# @needs launchers/processes
 
-signs::output_counts() {
-    [[ $sr_has_spoken ]] || grep -qsav '^slurmrun' -- "$sr_logs/$sr_stage".*.log && sr_has_spoken=yes
+sr_noisy_io=''   # yes if the launcher's workers read and write all the time, so that only large volumes count
+sr_has_output='' # yes once the user's program has printed something
+sr_io_counter='' # the process that counts this node's I/O
+
+activity::is_in_output() {
+    [[ $sr_has_output ]] || grep -qsav '^slurmrun' -- "$sr_logs/$sr_stage".*.log && sr_has_output=yes
 }
 
-signs::start_counting() {
+activity::start_counting() {
     [[ $sr_stage == train ]] || return 0
-    signs::count_io &
+    activity::count_io &
     sr_io_counter=$!
 }
 
-signs::stop_counting() { if [[ $sr_io_counter ]]; then kill "$sr_io_counter" 2>/dev/null; fi; }
+activity::stop_counting() { if [[ $sr_io_counter ]]; then kill "$sr_io_counter" 2>/dev/null; fi; }
 
-# Keeps a count of the moments at which the stage's processes had read or written. Launchers chatter, and a shell's
-# count grows with every program that it starts, so those need a real volume.
-signs::count_io() {
+# Updates a file whenever the stage's processes have read or written. Launchers exchange messages all the time, and a
+# shell's count grows with every program that it starts, so small amounts of such I/O do not count.
+activity::count_io() {
     local -r tick=$((sr_hang_after < 100 ? 2 : sr_hang_after > 1500 ? 30 : sr_hang_after / 50))
-    local count=0 fine bulk last_fine='' last_bulk=0
-    trap 'kill $! 2>/dev/null; exit' TERM
+    local count=0 fine=0 bulk=0 last_fine='' last_bulk=0
+    sr::exit_on_term
     while sr::run sleep "$tick"; do
-        read -r fine bulk < <(node::processes | awk -v ray="$sr_uses_ray" '{
+        read -r fine bulk < <(node::processes | awk -v noisy="$sr_noisy_io" -v ignored="^($sr_launcher_processes|sleep)$" '{
             comm = "/proc/" $1 "/comm"; io = "/proc/" $1 "/io"; name = ""; getline name <comm; close(comm)
-            if (name ~ /^(pt_elastic|torchrun|raylet|gcs_server|mpirun|orted|prted|sleep)$/) next
+            if (name ~ ignored) next
             while ((getline <io) > 0) if ($1 ~ /^(rchar|wchar):/) {
-                if (ray || ($1 == "rchar:" && name ~ /sh$/)) bulk += $2; else fine += $2
+                if (noisy || ($1 == "rchar:" && name ~ /sh$/)) bulk += $2; else fine += $2
             }
             close(io)
         } END { printf "%.0f %.0f\n", fine, bulk }')
         if [[ $last_fine ]] && ((fine != last_fine || bulk - last_bulk > tick * 1048576)); then
-            echo "io $((++count))" >"$sr_notes/io.$sr_rank"
+            echo "io $((++count))" >"$sr_attempt_state/io.$sr_rank"
         fi
         last_fine=$fine last_bulk=$bulk
     done

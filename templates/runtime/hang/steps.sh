@@ -1,11 +1,15 @@
-# shellcheck shell=bash disable=SC2034,SC2154
-# ---- A deadlocked Ray keeps printing, so of a known trainer's output only a new step is a sign of life.
+# shellcheck shell=bash
+# ---- In a known trainer's output, only a new step counts as activity, because a deadlocked trainer can keep printing.
 
-signs::output_counts() {
-    local step rank size
-    for rank in 0 $((SLURM_JOB_NUM_NODES - 1)); do
+sr_step_pattern='' # a regular expression for the trainer's step lines
+sr_seen_step=''    # the last step line that was found
+sr_read_to=()      # by rank: the bytes of the log that have been searched
+
+activity::is_in_output() {
+    local step='' rank size=''
+    for rank in 0 $((sr_node_count - 1)); do
         size=$(stat -c %s -- "$sr_logs/$sr_stage.$rank.log" 2>/dev/null)
-        step+=$(tail -c "+$((sr_read_to[rank] + 1))" -- "$sr_logs/$sr_stage.$rank.log" 2>/dev/null |
+        step+=$(tail -c "+$((${sr_read_to[rank]:-0} + 1))" -- "$sr_logs/$sr_stage.$rank.log" 2>/dev/null |
             grep -aoE "$sr_step_pattern" | tail -n 1)
         sr_read_to[rank]=$size
     done

@@ -28,7 +28,7 @@ def state_is_true(trial, run):
         # Without requeues, a job that is lost before its standby is queued has no successor.
         lacked_standby = faults & {"kill-node", "preempt"} and has_no_standby(trial, run)
         reached_limit = "restart.max" in (run.reason or "") and len(run.history) > 3
-        lacked_slurm = "Slurm took no job" in (run.reason or "") and "spoil-commands" in faults
+        lacked_slurm = "resubmission failed" in (run.reason or "") and "spoil-commands" in faults
         lacked_nodes = "too few other nodes" in (run.reason or "")
         assert "fill-disk" in faults or lacked_standby or reached_limit or lacked_slurm or lacked_nodes, run.reason
 

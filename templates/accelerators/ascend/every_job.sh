@@ -1,0 +1,5 @@
+# shellcheck shell=bash
+# ---- For every job, because its nodes may have Ascend NPUs.
+
+sr_network_prefixes+=(HCCL_)
+sr_hardware_once+=(npu-unavailable)

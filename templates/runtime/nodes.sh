@@ -1,0 +1,163 @@
+# shellcheck shell=bash
+# ---- The node table. Each attempt asks its nodes for their ranks and addresses (the survey), and writes one row per
+# node to state/attempt-N/node-table: RANK NAME ADDRESS INTERFACE DEVICES active|spare. Job steps run on the active
+# nodes.
+# @slurm srun, for every job step. scontrol show (node, config, hostnames), for the node table.
+# @ports Four free ports from 20000 to 29999 are chosen on the first node. The job gets the first as MASTER_PORT.
+
+sr_slurm_addresses='' # NAME=ADDRESS for each node that has a NodeAddr in Slurm
+sr_step_timeout=''    # the seconds after which sr::srun_on stops a step; a caller sets it as a local variable
+
+# sr::srun_on NODE_LIST COUNT ARGUMENT...: starts one task per node. The CPUs are given because Slurm 22.05 and 23.02 do
+# not pass them on to a step. --mem=0 lets the step use the job's memory without taking it from other steps.
+sr::srun_on() {
+    ${sr_step_timeout:+timeout -k 5 "$sr_step_timeout"} srun --overlap --export=ALL --input=none --chdir=/ --wait=0 \
+        --nodelist="$1" --nodes="$2" --ntasks="$2" --ntasks-per-node=1 --cpus-per-task="$sr_node_cpus" --mem=0 "${@:3}"
+}
+
+# sr::srun COUNT ARGUMENT...: starts a step on the first COUNT active nodes.
+sr::srun() {
+    local list=''
+    printf -v list '%s,' "${sr_node_names[@]:0:$1}"
+    sr::srun_on "${list%,}" "$@"
+}
+
+# sr::on_nodes ROLE NAME=VALUE...: runs a short role on the nodes of the current stage, while the stage runs.
+sr::on_nodes() {
+    local sr_role=() sr_step_timeout=60
+    sr::role_command "$1"
+    sr::srun "$sr_node_count" "${sr_role[@]}" "${@:2}"
+}
+
+# Slurm refuses a step while its controller restarts, and until it has learned that the previous step has ended.
+sr::retry_step() {
+    local try size=0 status=0
+    for ((try = 0; try < 60; try++)); do
+        size=$(stat -c %s -- "$sr_logs/slurmrun.log")
+        "$@" && return
+        status=$?
+        [[ -z $sr_stopping ]] || break
+        tail -c "+$((size + 1))" -- "$sr_logs/slurmrun.log" |
+            grep -qE 'Unable to (confirm allocation|create step).*(contact slurm controller|timed out|Zero Bytes|Memory required)' || break
+        sr::run sleep 2
+    done
+    return "$status"
+}
+
+# The tasks report their own ranks, because the order of a node list does not always match them.
+nodes::survey() {
+    local -r answers=$sr_attempt_state/survey known=${sr_node_names[*]-}
+    local mark name address interface port sr_step_timeout=300
+    nodes::read_slurm_settings
+    nodes::clear
+    sr_port=''
+    sr::role_command survey
+    sr::retry_step sr::run sr::srun_on "$sr_job_nodes" "$sr_job_size" "${sr_role[@]}" \
+        "sr_slurm_addresses=$sr_slurm_addresses" >"$answers"
+    while read -r mark _ name address interface port; do
+        [[ $mark == slurmrun-node ]] || continue
+        nodes::add "$name" "$address" "$interface" -
+        sr_port=${sr_port:-$port}
+    done < <(sort -k 2,2n "$answers")
+    ((${#sr_node_names[@]} == sr_job_size)) || nodes::explain_missing "$known" || return
+    printf '%s\n' "${sr_node_names[@]}" >"$sr_logs/nodes"
+    sr::event nodes names "${sr_node_names[*]}"
+    accelerator::find_devices && nodes::write && nodes::check_devices
+}
+
+nodes::read_slurm_settings() {
+    sr_node_cpus=${sr_cpus:-$(tr , '\n' <<<"${SLURM_JOB_CPUS_PER_NODE-}" | sed 's/(.*//' | sort -n | head -n 1)}
+    # Node names may not resolve, so the addresses come from Slurm. A node whose NodeAddr is its name leaves a space.
+    if [[ ! $sr_slurm_addresses ]]; then
+        sr_slurm_addresses=$(sr::ask_with_retries scontrol --oneliner show node "$sr_job_nodes" |
+            sed -n 's/^NodeName=\([^ ]*\).* NodeAddr=\([^ ]*\).*/\1=\2/p' | sed 's/^\(.*\)=\1$//' | tr '\n' ' ')
+    fi
+    : "${sr_kill_wait:=$(sr::ask scontrol show config | sed -n 's/^KillWait *= *\([0-9]*\).*/\1/p')}"
+}
+
+nodes::clear() { sr_node_names=() sr_node_addresses=() sr_node_interfaces=() sr_node_devices=(); }
+
+# nodes::add NAME ADDRESS INTERFACE DEVICES: adds an active node, with the next rank.
+nodes::add() { sr_node_names+=("$1") sr_node_addresses+=("$2") sr_node_interfaces+=("$3") sr_node_devices+=("$4"); }
+
+# The file is written by a subshell that ignores signals, so that a cancel is not mistaken for a full disk.
+nodes::write() {
+    local rank
+    (
+        trap '' TERM INT HUP
+        for rank in "${!sr_node_names[@]}"; do
+            echo "$rank ${sr_node_names[rank]-} ${sr_node_addresses[rank]-} ${sr_node_interfaces[rank]:--} ${sr_node_devices[rank]:--} active"
+        done | sr::publish "$sr_attempt_state/node-table"
+    ) || batch::fail "cannot write to $sr_attempt_state; is the disk full?"
+}
+
+# On each node: reads the table, and this node's row.
+nodes::load() {
+    local -r table=$sr_attempt_state/node-table
+    local rank name address interface devices use
+    [[ -e $table ]] || sr::exists "$table" || sr::die "$sr_node cannot see $table"
+    nodes::clear
+    while read -r rank name address interface devices use; do
+        [[ $use == active ]] || continue
+        nodes::add "$name" "$address" "$interface" "$devices"
+        # shellcheck disable=SC2034  # Only some optional parts read the address and the devices.
+        if ((rank == sr_rank)); then sr_address=$address sr_interface=${interface#-} sr_device_ids=${devices#-}; fi
+    done <"$table"
+    nodes::count_for_stage
+}
+
+nodes::count_for_stage() { if [[ $sr_all_nodes ]]; then sr_node_count=${#sr_node_names[@]}; else sr_node_count=1; fi; }
+
+# nodes::explain_missing NAMES: records why some nodes did not answer, and fails. NAMES are those of the last attempt.
+nodes::explain_missing() {
+    local name=''
+    if grep -q 'job.sbatch: No such file' "$sr_logs/slurmrun.log"; then
+        batch::fail "not every node sees $sr_run_dir; the profile's workdir must be on shared storage"
+        return
+    fi
+    # srun names a node that it cannot reach, and then it may not wait for the others.
+    name=$(sed -n 's/.*Task launch for .* failed on node \([^ :]*\):.*/\1/p' "$sr_logs/slurmrun.log" | head -n 1)
+    if [[ -z $name ]] && ((${#sr_node_names[@]})); then
+        name=$(tr ' ' '\n' <<<"${1:-$(scontrol show hostnames "$sr_job_nodes")}" |
+            grep -m 1 -vxFf <(printf '%s\n' "${sr_node_names[@]}"))
+    fi
+    if [[ $name ]]; then
+        outcome::set node node-failure hardware "$name does not answer"
+    else
+        outcome::set crash step-refused scheduler 'Slurm could not start a job step'
+    fi
+    sr_failed_node=$name
+    return 1
+}
+
+# A node reports all its faulty devices. Those that belong to another job do not matter to this one.
+nodes::check_devices() {
+    local mark rank device text ours=''
+    while read -r mark rank device text; do
+        [[ $mark == slurmrun-fault ]] || continue
+        ours=${sr_node_devices[rank]:--}
+        [[ $device == - || $ours == - || ,$ours, == *",$device,"* ]] || continue
+        outcome::set node device-fault hardware "the device check failed on ${sr_node_names[rank]-}"
+        sr_failed_node=${sr_node_names[rank]-} sr_evidence=$text
+        sr::log "$sr_reason: $text"
+        return 1
+    done <"$sr_attempt_state/survey"
+}
+
+# The role --survey: prints this node's device faults, and then its row.
+nodes::report() {
+    local address=$sr_node interface='' resolved=''
+    if [[ " $sr_slurm_addresses" =~ \ "$sr_node"=([^ ]+) ]]; then address=${BASH_REMATCH[1]}; fi
+    if [[ ! $address =~ ^[0-9.]+$ ]] && read -r resolved _ < <(getent ahostsv4 "$address"); then
+        # Debian resolves a host's own name to this address, which no other node can use.
+        if [[ $resolved == 127.0.1.1 ]]; then read -r resolved _ < <(hostname -I); fi
+        address=${resolved:-$address}
+    fi
+    if [[ $address == 127.* ]]; then
+        interface=lo
+    else
+        read -r _ interface _ < <(PATH=$PATH:/usr/sbin:/sbin ip -o address show to "$address" 2>/dev/null)
+    fi
+    accelerator::check | sed "s/^/slurmrun-fault $sr_rank /"
+    echo "slurmrun-node $sr_rank $sr_node $address ${interface:--} $(sr::free_ports 20000 30000 4)"
+}
