@@ -10,6 +10,7 @@ from urllib.request import Request, urlopen
 from benchmarks.command import Failure, slurmrun
 from benchmarks.helpers import relayed_profile, sandbox
 from slurmrun import Client, Job
+from slurmrun.runs import layout
 from slurmrun.sandbox import Settings
 
 NOISE = b"(WorkerDict pid=4127) INFO the engine has nothing to report, and says so at some length\n" * 3000
@@ -41,7 +42,7 @@ def dashboard_refresh(profile: Path, run_id: str, env: dict[str, str]) -> float:
 def measure(gigabytes: float = 5) -> None:
     with sandbox(Settings()) as box, Client(box.profile) as client, relayed_profile(box) as (profile, relay):
         [run] = client.wait(client.launch(Job(argv=["true"], set=["code=!unset"]), check=False))
-        log, steps = Path(run.dir, "logs/attempt-0/train.0.log"), int(gigabytes * 1e9 / len(NOISE))
+        log, steps = Path(layout.attempt_logs(run.dir, 0), "train.0.log"), int(gigabytes * 1e9 / len(NOISE))
         append(log, range(steps))
         print(f"a log of {log.stat().st_size / 1e9:.1f} GB, with {steps:,} steps of 20 metrics")
 

@@ -13,6 +13,7 @@ from benchmarks.speed import MANY, Setup
 from benchmarks.table import FLOOR, OURS, Row, size, timed_row
 from benchmarks.timing import Candidate, Timings, compare, expect
 from benchmarks.tools import Floor, Slurmrun
+from slurmrun.runs import layout
 
 OLD_RUNS = 10_000
 RECENT_RUNS, LISTED_RUNS = 100, 20
@@ -51,7 +52,7 @@ def _repeat_run(run: Path, count: int) -> None:
     for name in names:
         shutil.copytree(run, run.with_name(name), symlinks=True, copy_function=os.link)
     for name in names[1 - RECENT_RUNS :]:
-        (run.parent.parent / "recent" / name).touch()
+        (run.parent.parent / layout.RECENT / name).touch()
 
 
 def queue(setup: Setup) -> Iterator[Row]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from benchmarks.helpers import sandbox, slurm, until
 from slurmrun import Client, Job, Run
+from slurmrun.runs import layout
 from slurmrun.sandbox import Sandbox, Settings
 
 SLURM_DEFAULT_CRED_EXPIRE = 120
@@ -46,7 +47,7 @@ def crash_to_running(client: Client) -> list[float]:
 def hang_to_detection(client: Client) -> float:
     command = "sleep 3; echo up; date +%s.%N > last.$SLURMRUN_NODE_RANK; sleep 600"
     run = launch(client, command, when="[hang]", hang_after=f"{HANG_AFTER}s", max=0)
-    log = Path(run.dir, "logs/attempt-0/slurmrun.log")
+    log = Path(layout.attempt_logs(run.dir, 0), layout.SCRIPT_LOG)
     until(lambda: log.exists() and HANG_MESSAGE in log.read_text())
     return time.time() - max(timestamps(run, "last.0") + timestamps(run, "last.1"))
 
