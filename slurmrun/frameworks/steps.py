@@ -37,6 +37,7 @@ class StepFormat(Struct, frozen=True, kw_only=True):
     counts_across_epochs: bool = False  # whether step numbers continue where a progress bar starts again
     headline: dict[str, list[str]]  # patterns for the names of the loss, reward and so on, the best first
     step_time: dict[str, float]  # the metrics that hold a step's duration, with their unit in seconds; the best first
+    logs_every_step: bool = False  # Otherwise a line has the mean time of the steps since the line before.
     gradient_norm: str  # finds the name of the gradient norm
     skipped_steps: str | None = None  # finds the name of the metric that counts steps without an update
 
@@ -49,6 +50,7 @@ class StepFormat(Struct, frozen=True, kw_only=True):
             "gradient_norm": self.gradient_norm,
             "step_time": re.sub("[()]", r"[\g<0>]", name),
             "step_time_unit": str(unit),
+            "logs_every_step": "yes" if self.logs_every_step else "",
             "skipped_steps": self.skipped_steps or "",
         }
 

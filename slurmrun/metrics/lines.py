@@ -22,8 +22,6 @@ STEP_ERE = "|".join(
     ]
 )
 BAR_ERE = rf"({_BAR_TITLE})[0-9]+%\|[^|]*\| *[0-9]+/[0-9]+ \["
-# A looser pattern, for code that only needs to know that training went on.
-ANY_STEP_ERE = "|".join(["step[:= ]+[0-9]+", *(each.pattern for each in _FORMATS)])
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _DICT_PAIR = re.compile(rf"[{{ ]'([^']+)': '?(?:np\.\w+\()?({NUMBER})\)?'?(?=[,}}])")

@@ -223,6 +223,7 @@ job::settings() {
     sr_gradient_norm='(actor|train)/grad_norm'
     sr_step_time=timing_s/step
     sr_step_time_unit=1
+    sr_logs_every_step=yes
     sr_when='crash hang node preempt'
     sr_max_restarts=3
     sr_max_attempts=200

@@ -32,5 +32,6 @@ FORMAT = VerlSteps(
         "mfu": ["perf/mfu/actor"],
     },
     step_time={"timing_s/step": 1, "perf/time_per_step": 1},
+    logs_every_step=True,
     gradient_norm="(actor|train)/grad_norm",
 )
