@@ -75,7 +75,7 @@ def folder_with(path, **files):
     return path
 
 
-def litter(run):
+def leftovers(run):
     port = written(run, "port").strip()
     return list(Path("/tmp").glob(f"slurmrun-{os.getuid()}-{run['job_id']}-{port}*"))
 
@@ -84,7 +84,7 @@ def values(words, option):
     return [words[index + 1] for index, word in enumerate(words) if word == option]
 
 
-def test_the_jobs_environment_wins_over_the_images_on_both_nodes(site, image, runtime):
+def test_the_jobs_environment_overrides_the_images_on_both_nodes(site, image, runtime):
     if runtime != "apptainer":  # Enroot's hook for NVIDIA fails without a driver, and Slurm sets the variable anyway.
         site.configure(accelerator="ascend", gres="gpu")
     names = "IMAGE_NAME MASTER_PORT CUDA_VISIBLE_DEVICES GREETING TOKEN FROM_SETUP SLURM_JOB_ID"
@@ -103,7 +103,7 @@ def test_the_jobs_environment_wins_over_the_images_on_both_nodes(site, image, ru
     assert rest == ["0,1", AWKWARD, f"secret {AWKWARD}", "main", run["job_id"]]
 
 
-def test_host_setup_runs_outside_once_a_node_and_stage_and_a_stage_has_its_own_image(site, image, runtime, tmp_path):
+def test_host_setup_runs_outside_once_per_node_and_stage_and_a_stage_has_its_own_image(site, image, runtime, tmp_path):
     visits = site.shared / "visits"
     on_hosts(site, f'[[ ! -e /image/name ]] && echo "$SLURMD_NODENAME" >>{visits}', "export FROM_HOST=yes")
     other = images.build(runtime, tmp_path, "other")
@@ -191,8 +191,7 @@ def test_a_cancelled_job_has_time_to_save(site, image, runtime):
 
 def test_ray_forms_a_cluster_in_containers_with_a_private_tmp(site, image):
     needs.modules("ray")
-    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
-        needs.missing("a network of its own for Ray: use scripts/isolated")
+    needs.isolated_network("because Ray listens on every address")
     unmounted = folder_with(site.shared / "unmounted")
     rows = folder_with(site.shared / "data", rows="rows\n") / "rows"
     program = f"""if True:
@@ -212,7 +211,7 @@ def test_ray_forms_a_cluster_in_containers_with_a_private_tmp(site, image):
     )
     assert written(run, "seen") == "2 main False\nrows\n"
     site.assert_nothing_runs()
-    assert not litter(run)
+    assert not leftovers(run)
 
 
 def test_enroots_command_lines(lab, stand_ins):

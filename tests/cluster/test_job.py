@@ -35,7 +35,7 @@ def test_when_one_node_fails_the_others_stop_and_its_status_is_the_runs(lab):
     lab.assert_nothing_runs()
 
 
-def test_setup_runs_inside_after_env_and_host_setup_before(lab):
+def test_host_setup_runs_before_env_and_setup_runs_after_it(lab):
     lab.configure(host_setup=["export FROM_HOST=$SLURMD_NODENAME"])
     setup = ['export SEEN="$FROM_HOST/$A"', 'greet() { echo "hello $SEEN"; }']
     run = lab.run("greet", "--nodes", 2, setup=setup, env={"A": "a"})
@@ -116,7 +116,7 @@ def test_a_split_script_runs_with_plain_sbatch_and_leaves_the_joined_one_in_the_
     assert len(rows) == 2 and all(f"rank {rank}" in lab.all_logs(run) for rank in range(2))
 
 
-def test_the_users_code_may_read_unset_variables_and_unset_slurms(lab):
+def test_the_users_code_may_read_unset_variables_and_unset_those_of_slurm(lab):
     lab.configure(host_setup=["echo host $NOT_SET.", 'unset "${!SLURMD_@}" SLURM_JOB_NUM_NODES'])
     setup = ["echo setup $NOT_SET.", "trap 'echo trap $NOT_SET.' EXIT", 'unset "${!SLURM_@}"']
     run = lab.run("echo command $NOT_SET.", setup=setup)

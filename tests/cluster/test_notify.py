@@ -36,7 +36,7 @@ def hook():
         server.shutdown()
 
 
-def test_a_secret_webhook_and_a_command_hear_each_event(lab, hook):
+def test_a_secret_webhook_and_a_command_get_each_event(lab, hook):
     command = "echo up; case $SLURMRUN_ATTEMPT in 0) sleep 600;; *) python3 -c 'import nothing';; esac"
     notify = {"webhook": "$HOOK", "command": 'echo "$SLURMRUN_EVENT $SLURMRUN_CAUSE" >> "$SLURMRUN_RUN_DIR/paged"'}
     keys = {"name": NAME, "notify": notify, "restart": {"when": ["hang"], "hang_after": "3s"}}
@@ -50,7 +50,7 @@ def test_a_secret_webhook_and_a_command_hear_each_event(lab, hook):
 
 
 @pytest.mark.parametrize(("path", "shape"), [("/open-apis/bot/v2/hook/x", None), ("/x", "slack")])
-def test_slack_and_feishu_get_their_shapes(lab, hook, path, shape):
+def test_slack_and_feishu_get_their_own_formats(lab, hook, path, shape):
     run = lab.run("true", name=NAME, notify={"webhook": hook.url + path, "format": shape, "on": ["end"]})
     [(_, body)] = hook.received
     if shape == "slack":

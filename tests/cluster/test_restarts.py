@@ -37,7 +37,7 @@ def test_a_shell_job_is_not_restarted_unless_it_asks(lab):
     assert (run["attempt"], run["cause"]) == (0, "unknown")
 
 
-def test_a_job_that_always_dies_stops_after_max_though_it_prints_steps(lab):
+def test_a_job_that_always_fails_stops_at_restart_max_although_it_prints_steps(lab):
     command = "for n in 1 2 3; do echo step=$((SLURMRUN_ATTEMPT * 3 + n)) loss=1; done; date +%s >> times; exit 5"
     run = lab.run(command, restart={"when": ["crash"]}, state="failed")
     assert (run["attempt"], run["exit_code"]) == (3, 5) and "restart.max" in run["reason"]
@@ -48,7 +48,7 @@ def test_a_job_that_always_dies_stops_after_max_though_it_prints_steps(lab):
 
 
 @pytest.mark.parametrize(("progress", "save"), [(None, SAVE), ("mine", "echo $SLURMRUN_ATTEMPT > mine")])
-def test_a_newer_checkpoint_resets_the_count_and_the_lifetime_cap_still_ends_it(lab, progress, save):
+def test_a_newer_checkpoint_resets_the_count_but_max_attempts_still_ends_the_run(lab, progress, save):
     restart = {"when": ["crash"], "max": 1, "max_attempts": 4, "progress": progress}
     run = lab.run(f"{save}; exit 1", restart=restart, state="failed")
     assert run["attempt"] == 3 and "restart.max_attempts" in run["reason"]
@@ -109,7 +109,7 @@ def test_signs_of_life_raise_no_alarm(lab, command):
     assert causes(run) == [None] and not lab.events(run, "hang")
 
 
-def test_a_silent_stage_and_a_suspension_are_no_hang(lab):
+def test_a_silent_stage_or_a_suspended_job_is_not_a_hang(lab):
     stages = {"quiet": {"command": "sleep 15"}}
     command = "echo up; until [ -e stop ]; do sleep 0.2; done"
     run = lab.launch(command, stages=stages, restart={"when": ["hang"], "hang_after": "8s"})
@@ -215,7 +215,7 @@ def test_a_standby_job_takes_over_from_a_first_node_where_requeue_is_forbidden(o
     assert (lab.status(run)["state"], lab.status(run)["job_id"]) == ("succeeded", standby)
 
 
-def test_a_preemption_that_cancels_is_outlasted(own_lab):
+def test_a_run_continues_after_a_preemption_that_cancels_its_job(own_lab):
     lab = own_lab(slurm_conf={"PreemptMode": "CANCEL"})
     lab.slurm("scontrol", "update", "PartitionName=main", "PreemptMode=CANCEL")
     run = lab.launch(f"echo up; ! {FIRST_TIME} || sleep 600", "--nodes", 4, restart={"when": ["preempt"], "max": 0})
@@ -224,7 +224,7 @@ def test_a_preemption_that_cancels_is_outlasted(own_lab):
     assert causes(lab.wait(run)) == ["preempted", None]
 
 
-def test_field_case_16_the_warning_reaches_torchruns_workers(lab):
+def test_the_warning_signal_reaches_torchruns_workers(lab):
     needs.modules("torch")
     # The workers share a log, so each line is one write.
     (lab.folder / "w.py").write_text(
@@ -243,7 +243,7 @@ def test_field_case_16_the_warning_reaches_torchruns_workers(lab):
 
 
 @pytest.mark.parametrize("requeue", ["auto", "resubmit"])
-def test_the_time_limit_is_outlasted_and_after_stays_right(lab, requeue):
+def test_a_run_continues_after_the_time_limit_and_its_dependents_keep_waiting(lab, requeue):
     lab.configure(requeue=requeue)
     command = f"trap '{SAVE}; exit 0' USR1; ! {FIRST_TIME} || {{ sleep 600 & wait; }}; touch finished"
     run = lab.launch(command, "--time", 1, restart={"when": ["time"], "warn_before": "45s", "max": 0})
@@ -254,7 +254,7 @@ def test_the_time_limit_is_outlasted_and_after_stays_right(lab, requeue):
     lab.wait(follower)
 
 
-def test_a_limit_that_is_moved_up_is_outlasted_too(lab):
+def test_a_run_continues_after_a_time_limit_that_was_shortened(lab):
     run = lab.launch(f"echo up; ! {FIRST_TIME} || sleep 600", "--time", 30, restart={"when": ["time"]})
     lab.await_log(run, "up")
     lab.slurm("scontrol", "update", f"JobId={run['job_id']}", "EndTime=now+1")
@@ -262,7 +262,7 @@ def test_a_limit_that_is_moved_up_is_outlasted_too(lab):
     assert causes(lab.wait(run)) == ["time-limit", None]
 
 
-def test_total_time_ends_the_run_for_good(lab):
+def test_total_time_ends_the_run_without_a_restart(lab):
     restart = {"when": ["time", "crash"], "total_time": "8s"}
     run = lab.run(f"! {FIRST_TIME} || exit 1; sleep 600", "--time", 10, restart=restart, state="timeout")
     assert causes(run) == ["unknown", "total-time"] and run["cause"] == "total-time"

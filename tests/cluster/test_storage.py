@@ -110,7 +110,7 @@ def test_fetched_code_is_the_working_directory_of_a_container(lab, s3, tmp_path)
 
 
 @pytest.mark.parametrize("state", ["failed", "cancelled"])
-def test_a_bad_end_uploads_too(lab, s3, state):
+def test_a_run_that_does_not_succeed_uploads_too(lab, s3, state):
     ending = "exit 7" if state == "failed" else "sleep 600"
     run = lab.launch(f"{SAVE}save 4; begin 5; echo last words; {ending}", upload=f"obs://lab/{state}")
     lab.await_log(run, "last words")
@@ -127,7 +127,7 @@ def test_a_bad_end_uploads_too(lab, s3, state):
         assert s3.names(f"{state}/output/checkpoints") == {TRACKER, "step_4/w"}
 
 
-def test_pruning_does_not_cut_an_upload_short(lab, s3):
+def test_pruning_does_not_interrupt_an_upload(lab, s3):
     lab.wrap(
         "rclone",
         f"""if [[ $* == *checkpoints/step_1 ]]; then
@@ -237,7 +237,7 @@ def hub(lab):
         each.server_close()
 
 
-def test_the_hub_is_paged_and_resumed_and_alone_sees_the_token(lab, hub):
+def test_a_hub_download_is_paged_and_resumed_and_only_the_hub_gets_the_token(lab, hub):
     files, requests = hub
     url = "hf://me/it@refs/pr/1"
     run = lab.run('cp -r "$SLURMRUN_MODEL_DIR" model; cp -r "$SLURMRUN_DATASET_DIR" data', model=url, dataset=url)
@@ -249,7 +249,7 @@ def test_the_hub_is_paged_and_resumed_and_alone_sees_the_token(lab, hub):
     assert_no_secret(lab, TOKEN)
 
 
-def test_the_hub_refuses_or_is_refused(lab, hub):
+def test_a_refusal_or_a_bad_answer_from_the_hub_fails_the_run(lab, hub):
     hub[0]["../../escaped"] = b"out"
     url = "hf://me/it@refs/pr/1"
     cases = {

@@ -26,6 +26,7 @@ ENDINGS = [
 STARTS = ["", "cd / && ", "A=$(echo a | cat) ", "echo | ", "false || ", 'f() { : "$@"; }\n', "# $@\n", "set -e\n"]
 
 
+@pytest.mark.slow
 @given(st.sampled_from(STARTS), st.text("a '\"#|;&()$@\\\n", min_size=1), st.sampled_from(ENDINGS))
 def test_the_arguments_reach_the_program_once(start, word, ending):
     assert received(f"{start}train {quoting.bash(word)}{ending}", "--lr", "a b") == [word, "--lr", "a b"]

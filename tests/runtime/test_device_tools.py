@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import msgspec
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support.fuzzing import counts, damaged, examples, types
@@ -50,6 +51,7 @@ def npu_table(chips, pad, two_a_card):
     return "\n".join([*rows, "| NPU Chip | Process id | Process name | Memory |", "| 0 0 | 41 | Alarm | 4 |\n"])
 
 
+@pytest.mark.slow
 @examples(15)
 @given(
     st.lists(st.tuples(readings, st.sampled_from(["OK", "Warning", "Alarm", "Critical"])), min_size=1, max_size=16),
@@ -73,6 +75,7 @@ def gpu_tables(gpus, name):
     ]
 
 
+@pytest.mark.slow
 @examples(15)
 @given(
     st.lists(st.tuples(readings, st.sampled_from([0, 0, 10, "[N/A]"])), min_size=1, max_size=16),
@@ -88,6 +91,7 @@ def test_gpus(gpus, name):
 WELL = (50, 1, 65536, 40, 90)
 
 
+@pytest.mark.slow
 @examples(20)
 @given(damaged([npu_table([(WELL, "OK")] * 2, " ", True)]), damaged(gpu_tables([(WELL, "[N/A]")] * 2, "H100")[1:2]))
 @example(npu_table([(WELL, "OK")] * 2, " ", True).replace("| NPU ", "|2 NPU ", 1), "")

@@ -113,7 +113,7 @@ def judge(tmp_path):
 
 
 @pytest.mark.parametrize("row", failures.signatures(), ids=lambda row: row.cause)
-def test_each_signature_is_found_above_noise_and_echoes(judge, row):
+def test_each_signature_is_found_among_noise_and_follow_up_errors(judge, row):
     # An echo may even be the first to exit, unless the cause is no stronger than one.
     first = 1 if row.kind in CATEGORIES else 0
     for line in SAMPLES[row.cause]:
@@ -130,7 +130,7 @@ def test_an_error_that_training_survived_is_not_the_cause(judge):
     assert judge("", "CUDA out of memory, trying a smaller batch\n" + HEALTHY)[0] == "unknown"
 
 
-def test_an_echo_does_not_explain_another_nodes_failure(judge):
+def test_a_follow_up_error_does_not_explain_another_nodes_failure(judge):
     assert judge(ECHO, "ValueError: odd\n")[:3] == ["unknown", "unknown", "1"]
     assert judge("Got completion from peer\n", "", status=137)[:3] == ["killed", "transient", "1"]
 

@@ -1,4 +1,4 @@
-"""Text arrives unchanged, by the judgement of the real bash and the real Hydra."""
+"""Text arrives unchanged, when the real bash and the real Hydra read it."""
 
 import re
 import subprocess

@@ -3,20 +3,20 @@
 import re
 
 import pytest
-from support.lab import slurmrun
+from support.lab import invoke
 
 
 @pytest.mark.parametrize(
     ("options", "installs"),
     [((), True), (("--set", "image=/images/verl.sqsh"), True), (("--accelerator", "ascend"), False)],
 )
-def test_verl_is_brought_to_an_nvidia_image_whatever_its_name(options, installs):
-    script = slurmrun("render", "--recipe", "qwen3-8b", *options).stdout
+def test_verl_is_installed_in_an_nvidia_image_whatever_its_name(options, installs):
+    script = invoke("render", "--recipe", "qwen3-8b", *options).stdout
     assert script.count("verl::install_if_missing 0.9.1") == (2 if installs else 0)
 
 
 def test_the_release_that_the_recipe_names_is_the_one_installed():
-    script = slurmrun("render", "--recipe", "qwen3-8b", "--set", "framework_version=v0.8.0").stdout
+    script = invoke("render", "--recipe", "qwen3-8b", "--set", "framework_version=v0.8.0").stdout
     assert script.count("verl::install_if_missing 0.8.0") == 2 and "install_if_missing 0.9.1" not in script
 
 
@@ -31,7 +31,7 @@ def test_the_release_that_the_recipe_names_is_the_one_installed():
 def test_fsdp_gets_the_switches_that_verl_would_not_pass_on(setting, expected):
     options = ("--recipe", "qwen3-8b", "--accelerator", "ascend", "--set", f"args.actor_rollout_ref.{setting}")
     found = re.findall(
-        r"actor\.fsdp_config\.use_torch_compile=(\w+)", slurmrun("render", *options).stdout.split("\n# ====")[0]
+        r"actor\.fsdp_config\.use_torch_compile=(\w+)", invoke("render", *options).stdout.split("\n# ====")[0]
     )
     assert found == [expected]
 
@@ -41,5 +41,5 @@ def test_fsdp_gets_the_switches_that_verl_would_not_pass_on(setting, expected):
     [("save_freq=10", True), ("save_freq=-1", False), ("val_only=true", False), ("val_only=false", True)],
 )
 def test_a_checkpoint_is_required_only_of_training_that_saves(setting, is_checked):
-    script = slurmrun("render", "--recipe", "qwen3-8b", "--set", f"args.trainer.{setting}").stdout
+    script = invoke("render", "--recipe", "qwen3-8b", "--set", f"args.trainer.{setting}").stdout
     assert ("\n    verl::check_trained\n" in script) == is_checked

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from support import needs
@@ -12,6 +13,7 @@ from .sourced import bash, output
 FILES = ["frameworks/verl/common", "frameworks/verl/install"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from([*" '\"\\,=:[]{}$&#a\n", "${", "训练", "${a}"])).map(lambda x: "/" + "".join(x)))
 @example("/a\n")
 @example("/a\\'b\\${c}\\")

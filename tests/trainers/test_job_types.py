@@ -17,8 +17,7 @@ AWKWARD = 'it\'s "$(text)", {{ too }}\n中文'
 
 @pytest.fixture
 def site(lab):
-    if not os.environ.get("SLURMRUN_TEST_ISOLATED"):
-        needs.missing("a network of its own, as these frameworks listen on every address: use scripts/isolated")
+    needs.isolated_network("because these frameworks listen on every address")
     return lab
 
 
@@ -67,7 +66,7 @@ def test_tf_config_gives_each_node_an_address_and_a_port_of_its_own(lab):
     assert len(set(addresses)) == len(set(ports)) == 2
 
 
-def test_mpi_reduces_over_a_rank_a_device(site, mpi_path):
+def test_mpi_reduces_over_one_rank_per_device(site, mpi_path):
     needs.modules("mpi4py")
     run = example(site, "mpi", mpi_path, devices=2)
     for rank in range(4):

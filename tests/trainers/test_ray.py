@@ -159,7 +159,7 @@ def test_a_head_that_dies_after_opening_its_port_is_not_waited_for(lab):
     job.assert_nothing_is_left()
 
 
-def test_a_head_that_cannot_start_shows_its_words_and_had_no_fixed_port(lab):
+def test_a_head_that_cannot_start_shows_its_error_and_used_no_fixed_port(lab):
     (lab.shared / "grpc.py").touch()
     job = Job(lab, "a", nodes=1, env={"PYTHONPATH": str(lab.shared)}, **wrap_ray(lab, 'echo "refused: $*"; exit 1'))
     lab.wait(job.run, "failed")

@@ -3,16 +3,14 @@
 import hashlib
 import os
 import pwd
-import shutil
 import signal
-import tempfile
 from pathlib import Path
 
 import pytest
-from support import needs, trixie
+from support import needs, sandboxes, trixie
 from support.lab import Lab, until
 
-from slurmrun.sandbox import Sandbox, SandboxError, Settings
+from slurmrun.sandbox import SandboxError, Settings
 
 SUBMITTER = "nobody"
 # The first attempt is slow, so that a fault finds it at work however busy the machine is.
@@ -25,22 +23,15 @@ QUICK = TRAINING | {"env": {"PACE": 0}}
 def lab(request, tmp_path):
     needs.root("to run Slurm's daemons for another account")
     needs.modules("torch", "transformers")
-    folder = Path(tempfile.mkdtemp(prefix="slurmrun-test-"))
-    folder.chmod(0o755)
-    box = Sandbox(folder / "box")
     try:
-        try:
-            programs = trixie.programs() if request.param == "24.11" else None
-            box.up(Settings(submitter=SUBMITTER, programs=programs, slurm_conf={"SlurmdTimeout": 20}))
-        except SandboxError as error:
-            needs.missing(f"a sandbox with Slurm {request.param}: {error}")
-        with Lab(box, tmp_path) as lab:
-            if request.param not in lab.slurm("sbatch", "--version"):
-                needs.missing(f"Slurm {request.param}")
-            yield lab
-    finally:
-        box.down()
-        shutil.rmtree(folder, ignore_errors=True)
+        programs = trixie.programs() if request.param == "24.11" else None
+    except SandboxError as error:
+        needs.missing(f"Slurm {request.param}: {error}")
+    settings = Settings(submitter=SUBMITTER, programs=programs, slurm_conf={"SlurmdTimeout": 20})
+    with sandboxes.running(settings) as box, Lab(box, tmp_path) as lab:
+        if request.param not in lab.slurm("sbatch", "--version"):
+            needs.missing(f"Slurm {request.param}")
+        yield lab
 
 
 def weights(run):
