@@ -9,6 +9,7 @@ from slurmrun.accelerators.record import Accelerator
 _MODULES = (
     "ascend",
     "nvidia",
+    "amd",
     "cpu",
 )
 ACCELERATORS: dict[str, Accelerator] = {name: import_module(f"{__name__}.{name}").ACCELERATOR for name in _MODULES}

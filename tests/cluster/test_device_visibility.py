@@ -89,3 +89,11 @@ def test_cann_under_the_home_directory_is_sourced_whatever_its_shell_options(lab
     log = lab.logs(run)
     assert f"after 0 arguments, /cann: =lo {run['dir']}/logs/attempt-0/ascend.0" in log
     assert "set_env.sh" not in log
+
+
+def test_amd_gpus_are_selected_once_and_numbered_from_zero_for_hip(lab):
+    first = hold(lab, "amd", {"devices": 1})
+    command = f'{SHOW}; echo "hip=$HIP_VISIBLE_DEVICES/${{GPU_DEVICE_ORDINAL-unset}}"'
+    second = lab.wait(launch(lab, "amd", {"devices": 2}, command, sbatch={"nodelist": "n1"}))
+    assert (ids(lab, first), ids(lab, second)) == ("unset/unset/0", "unset/unset/1,2")
+    assert "hip=0,1/unset" in lab.logs(second) and "has no amd-smi" in lab.logs(second)

@@ -35,7 +35,8 @@ HOMES = {
     "mpi": f"{IN_A_LAUNCHER}|sandbox/slurm",  # slurm.conf has the key MpiDefault.
     "modelarts": "launchers/modelarts|frameworks/(modelarts|build)|config/schema",  # It is also a key of a recipe.
     "ascend|hccl|cann|npu.smi": f"accelerators/(ascend/|__init__)|{IN_A_TRAINER}",
-    "nvidia|cuda|nccl": f"accelerators/(nvidia/|__init__)|{IN_A_TRAINER}",
+    "nvidia": f"accelerators/(nvidia/|__init__)|{IN_A_TRAINER}",
+    "cuda|nccl": f"accelerators/(nvidia/|amd)|{IN_A_TRAINER}",  # ROCm reads their variables too.
     "amd|rocm": "accelerators/(amd|__init__)",
 }
 
