@@ -1,5 +1,5 @@
 name: lightning-example
-description: Fits a line with Lightning's DDP, and goes on from its last checkpoint after a restart.
+description: Fits a line with Lightning's DDP, and resumes from its last checkpoint after a restart.
 framework: lightning
 command: train.py
 args: {epochs: 3}

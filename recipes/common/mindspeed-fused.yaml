@@ -1,4 +1,4 @@
-# The schedule and fused kernels of every MindSpeed-LLM recipe but the full fine-tuning of Qwen3-8B.
+# The schedule and fused kernels of every MindSpeed-LLM recipe except the full fine-tuning of Qwen3-8B.
 extends: mindspeed-sft.yaml
 args:
   lr-decay-style: cosine

@@ -3,7 +3,7 @@ framework: mindspeed-llm
 dataset: alpaca
 resources: {nodes: 2, devices: 8, time: 24:00:00, exclusive: true}
 checkpoints: {every: 200, keep: 2}
-env: {CUDA_DEVICE_MAX_CONNECTIONS: 1}  # Megatron insists on it, on an NPU too
+env: {CUDA_DEVICE_MAX_CONNECTIONS: 1}  # Megatron requires it, also on NPUs
 args:
   # The run
   stage: sft

@@ -19,7 +19,7 @@ env:
   ASCEND_SLOG_PRINT_TO_STDOUT: 0
   PYTORCH_NPU_ALLOC_CONF: "expandable_segments:True"
 args:
-  # Files of the checkout. The first holds the architecture; of the second, each node gets a copy with this run's paths.
+  # Two files in the checkout. The first describes the model. Each node gets a copy of the second with this run's paths.
   mm-model: examples/qwen2.5vl/model_32b.json
   mm-data: examples/qwen2.5vl/data_32b.json
   mm-tool: mindspeed_mm/tools/tools.json

@@ -33,4 +33,4 @@ accelerators:
           enable_chunked_prefill: true
           enforce_eager: true
           +engine_kwargs.vllm.mm_processor_cache_gb: 0
-          checkpoint_engine.update_weights_bucket_megabytes: 4096  # the embedding needs 2970
+          checkpoint_engine.update_weights_bucket_megabytes: 4096  # the embedding needs 2970 MiB

@@ -21,7 +21,7 @@ accelerators:
         ref: {log_prob_max_token_len_per_gpu: 32768, fsdp_config.param_offload: true}
         rollout: {n: 8, log_prob_max_token_len_per_gpu: 32768}
   ascend:
-    env: {HCCL_OP_EXPANSION_MODE: AIV, HCCL_EXEC_TIMEOUT: 1091, VLLM_USE_V1: 1}  # AIV allows no longer time-out
+    env: {HCCL_OP_EXPANSION_MODE: AIV, HCCL_EXEC_TIMEOUT: 1091, VLLM_USE_V1: 1}  # the longest timeout that AIV allows
     args:
       model_engine: megatron
       data: {train_batch_size: 128, max_response_length: 1024}

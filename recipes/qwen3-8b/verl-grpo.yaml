@@ -33,4 +33,4 @@ accelerators:
           entropy_from_logits_with_chunking: true
         rollout:
           log_prob_micro_batch_size_per_gpu: 32
-          checkpoint_engine.update_weights_bucket_megabytes: 4096  # the embedding needs 2374
+          checkpoint_engine.update_weights_bucket_megabytes: 4096  # the embedding needs 2374 MiB

@@ -3,7 +3,7 @@ name: qwen3-tiny-grpo
 description: GRPO with verl on two CPU nodes, with a generated model and data
 architecture: !unset
 model: !unset    # generated, unless you name one
-dataset: !unset  # likewise
+dataset: !unset  # also generated, unless you name one
 image: !unset
 resources: {nodes: 2, devices: 0, time: 1h}
 checkpoints: {every: 5}
@@ -14,7 +14,7 @@ args:
   actor_rollout_ref:
     model:
       +override_config.attn_implementation: sdpa
-      lora.merge: true  # With LoRA, the CPU rollout needs whole weights.
+      lora.merge: true  # With LoRA, the CPU rollout needs unsharded weights.
     actor:
       strategy: fsdp2  # torch refuses FSDP1 on a CPU.
       optim.lr: 1e-3

@@ -3,7 +3,7 @@ name: qwen3-tiny-sft
 description: verl's SFT trainer on two CPU nodes, with a generated model and data
 architecture: !unset
 model: !unset    # generated, unless you name one
-dataset: !unset  # likewise
+dataset: !unset  # also generated, unless you name one
 image: !unset
 resources: {nodes: 2, devices: 0, time: 1h}
 checkpoints: {every: 30}

@@ -27,7 +27,7 @@ def save(output: Path, step: int, state: dict[str, Any]) -> None:
 
 
 def load(output: Path) -> tuple[int, dict[str, Any]]:
-    """The latest whole checkpoint and its step, which is 0 when there is none."""
+    """The latest complete checkpoint and its step, which is 0 when there is none."""
     latest = output / "checkpoints" / "latest.txt"
     if not latest.exists():
         return 0, {}
