@@ -13,7 +13,7 @@ from slurmrun.config import catalog
 from slurmrun.config.job import Job
 from slurmrun.config.schema import Profile, Recipe
 from slurmrun.errors import InputError
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 from slurmrun.home import RECIPES, TEMPLATES
 
 # The arguments that people change first, by the end of their names.
@@ -39,7 +39,7 @@ def init_recipe(
     text = template.render(base=base.relative_to(RECIPES).with_suffix("").as_posix(), recipe=plan.recipe, args=args)
     if os.path.lexists(path):
         raise InputError(f"{path} exists; give another name")
-    write_whole(Path(path), text.encode())
+    write_atomically(Path(path), text.encode())
     return Path(path)
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
         path.write_bytes(data)
         return

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from slurmrun import home
 from slurmrun.config.schema import Profile
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 
 _KEPT = 200
 
@@ -36,4 +36,4 @@ class KnownRuns:
         if kept != self.ids():
             with suppress(OSError):
                 self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-                write_whole(self._path, "".join(f"{each}\n" for each in kept).encode("ascii", "replace"))
+                write_atomically(self._path, "".join(f"{each}\n" for each in kept).encode("ascii", "replace"))

@@ -12,7 +12,7 @@ import jinja2
 import msgspec
 
 from slurmrun import home
-from slurmrun.accelerators import for_gres
+from slurmrun.accelerators import ACCELERATORS, for_gres
 from slurmrun.config.cluster import Cluster, load_cluster, profiles
 from slurmrun.config.overrides import node_of
 from slurmrun.config.reader import read
@@ -20,7 +20,7 @@ from slurmrun.config.schema import Profile
 from slurmrun.config.units import slurm_size
 from slurmrun.config.values import to_plain
 from slurmrun.errors import InputError
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 from slurmrun.runs.site import Site
 from slurmrun.slurm import sinfo
 from slurmrun.slurm.devices import is_device
@@ -52,7 +52,7 @@ def add_cluster(
         )
     text = _profile_text(site.cluster.profile, sinfo.parse_nodes(nodes), container, version)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, text.encode())
+    write_atomically(path, text.encode())
     return path
 
 
@@ -95,6 +95,7 @@ def _profile_text(profile: Profile, nodes: list[sinfo.PartitionNode], container:
         gres=gres,
         other_gres=[name for name in gres_counts if name != gres],
         accelerator="cpu" if gres is None else for_gres(gres).name,
+        accelerators=ACCELERATORS,
         devices=devices,
         cpus=min((node.cpus for node in typical), default=None),
         memory=slurm_size(min((node.megabytes for node in typical), default=0)),

@@ -4,7 +4,7 @@ import click
 
 from slurmrun.cli import options
 from slurmrun.config.job import Job
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 
 
 @click.command()
@@ -32,8 +32,8 @@ def render(job: Job, cluster: str | None, output: Path | None, split: Path | Non
     if split:
         split.mkdir(parents=True, exist_ok=True)
         for name, part in split_script(text).items():
-            write_whole(split / name, part.encode(errors="surrogateescape"))
+            write_atomically(split / name, part.encode(errors="surrogateescape"))
     elif output is None or str(output) == "-":
         click.echo(script, nl=False)
     else:
-        write_whole(output, script)
+        write_atomically(output, script)

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 
 CLUSTER = "sandbox"
 _LINKS = Path("/tmp")  # not TMPDIR, which may be long
@@ -74,7 +74,7 @@ class Record:
     daemons: dict[str, Daemon]
 
     def save(self, path: Path) -> None:
-        write_whole(path, json.dumps(asdict(self), indent=1).encode())
+        write_atomically(path, json.dumps(asdict(self), indent=1).encode())
 
     @classmethod
     def load(cls, path: Path) -> "Record | None":

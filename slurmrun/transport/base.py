@@ -13,7 +13,7 @@ from typing import Protocol
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
 
-TICK = 0.2  # seconds between a blocked thread's checks for a close; it never delays data
+POLL_SECONDS = 0.2  # seconds between a blocked thread's checks for a close; it never delays data
 _CLEANUP_SECONDS = 2.0  # how long a script may continue after its input has failed
 _SEND_BYTES = 1 << 18
 _MAX_STDERR_BYTES = 1 << 22
@@ -36,7 +36,7 @@ class Link(Protocol):
     def send_eof(self) -> None: ...
 
     def receive(self) -> tuple[bytes, bytes] | None:
-        """Return new standard output and error. Both are empty after one TICK without data. None means the end."""
+        """Return new standard output and error. Both are empty after POLL_SECONDS without data. None means the end."""
 
     def exit_status(self) -> int | None:
         """Return the shell's exit status, or None if it did not exit by itself."""
@@ -85,7 +85,7 @@ class Stream:
         """What the shell's start-up files and the prelude printed on standard error."""
         return self._err.before.decode(errors="replace")
 
-    def converse(self, on_stderr: Callable[[bytes], None]) -> Iterator[bytes]:
+    def interact(self, on_stderr: Callable[[bytes], None]) -> Iterator[bytes]:
         """Iterate over the output of an interactive script. Neither output stream is delayed or stored."""
         self._on_stderr = on_stderr
         return self._chunks

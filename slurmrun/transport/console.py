@@ -9,7 +9,7 @@ import threading
 import tty
 from collections.abc import Iterator
 
-from slurmrun.transport.base import TICK, Stream
+from slurmrun.transport.base import POLL_SECONDS, Stream
 
 # This message of srun is hidden, because the caller gets the exit status anyway.
 _SRUN_EXIT_MESSAGE = re.compile(rb"srun: error: \S+: task 0: Exited with exit code \d+\r*\n")
@@ -27,10 +27,10 @@ class Console:
     def input(self) -> Iterator[bytes]:
         while not self._ended.is_set():
             # Do not read keys until the remote terminal exists: ssh may show a prompt, and Ctrl-C must still cancel.
-            if self.is_terminal and not self._ready.wait(TICK):
+            if self.is_terminal and not self._ready.wait(POLL_SECONDS):
                 continue
             try:
-                readable = select.select([0], [], [], TICK / 2)[0]
+                readable = select.select([0], [], [], POLL_SECONDS / 2)[0]
                 if self.is_terminal and (size := _size()) != self.size:
                     self.size = size
                     yield f"size {self._remote_terminal} {size[0]} {size[1]}\n".encode()
@@ -43,13 +43,13 @@ class Console:
                 return
             yield b"keys %s\n" % b"".join(b"\\x%02x" % byte for byte in data) if self.is_terminal else data
 
-    def attend(self, stream: Stream) -> int:
+    def attach(self, stream: Stream) -> int:
         """Show the output until the command ends, and return its status."""
         modes = termios.tcgetattr(0) if self.is_terminal else None
         first = b""
         sys.stdout.flush()
         try:
-            for chunk in stream.converse(self._show_error):
+            for chunk in stream.interact(self._show_error):
                 if self.is_terminal and not self._ready.is_set():
                     first += chunk
                     if not (found := re.search(rb"(/dev/\S+)\r?\n", first)):

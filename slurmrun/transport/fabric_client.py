@@ -7,7 +7,7 @@ import paramiko
 
 from slurmrun.errors import UnreachableError
 from slurmrun.transport import framing
-from slurmrun.transport.base import TICK, Link, shell_ended, with_detail
+from slurmrun.transport.base import POLL_SECONDS, Link, shell_ended, with_detail
 from slurmrun.transport.login import Login, Session
 from slurmrun.transport.target import Target
 from slurmrun.transport.wire import LINK_ERRORS
@@ -95,7 +95,7 @@ class ChannelLink:
                 return out, err
             if ended:
                 return None
-            if not self._has_data.wait(TICK):
+            if not self._has_data.wait(POLL_SECONDS):
                 break
         return b"", b""
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from slurmrun.errors import UnreachableError
-from slurmrun.transport.base import TICK
+from slurmrun.transport.base import POLL_SECONDS
 
 
 class ProcessLink:
@@ -38,7 +38,7 @@ class ProcessLink:
             while rest:
                 if self._closed:
                     raise BrokenPipeError
-                if self._writable.select(TICK):
+                if self._writable.select(POLL_SECONDS):
                     rest = rest[self._stdin.write(rest) or 0 :]
 
     def send_eof(self) -> None:
@@ -50,7 +50,7 @@ class ProcessLink:
             if self._closed or not self._readable.get_map():
                 return None
             gone = self._child.poll() is not None
-            ready = self._readable.select(TICK)
+            ready = self._readable.select(POLL_SECONDS)
             if gone and not ready:
                 return None  # a process that the child started still has the pipes open
             data = [b"", b""]

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from slurmrun import accelerators, home
-from slurmrun.files import write_whole
+from slurmrun.files import write_atomically
 from slurmrun.metrics import lines, samples
 from slurmrun.metrics.model import Metrics, Step
 from slurmrun.runs import layout
@@ -47,7 +47,7 @@ def _refreshed(site: Site, run: Run, directory: Directory) -> _Cache:
     if _read_new(site, run, cache):
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            write_whole(path, msgspec.msgpack.encode(cache))
+            write_atomically(path, msgspec.msgpack.encode(cache))
     return cache
 
 

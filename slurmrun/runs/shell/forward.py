@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from slurmrun.errors import InputError, SlurmrunError
 from slurmrun.transport import Stream
-from slurmrun.transport.base import TICK, last_line
+from slurmrun.transport.base import POLL_SECONDS, last_line
 
 Connect = Callable[[int, Iterable[bytes]], Stream]
 
@@ -30,7 +30,7 @@ class Forward:
                 f"--forward {text}: cannot listen on port {local} here ({problem}); "
                 f"name another, as LOCAL:{self.port}, or 0:{self.port} for any"
             ) from None
-        self._listener.settimeout(TICK)
+        self._listener.settimeout(POLL_SECONDS)
         self.local: int = self._listener.getsockname()[1]
         self._closed = False
         self._connections: set[socket.socket] = set()
@@ -57,7 +57,7 @@ class Forward:
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with connect(self.port, _received(connection)) as stream:
-                for chunk in stream.converse(stderr.extend):
+                for chunk in stream.interact(stderr.extend):
                     connection.sendall(chunk)
         except SlurmrunError as error:
             stderr += str(error).encode()

@@ -115,7 +115,7 @@ def _enter(
         term=os.environ.get("TERM") or "xterm",
         **place,
     )
-    return console.attend(stream)
+    return console.attach(stream)
 
 
 def _await_step(site: Site, run: Run, fresh: bool) -> tuple[Run, dict[str, str]]:
