@@ -11,7 +11,7 @@ from support.paths import REPOSITORY
 COMMIT = "4744e5c"
 
 
-def launch(lab, **keys):
+def launch(lab, *options, **keys):
     """Launch a recipe with the first release, and return the run."""
     source = lab.folder / "first-release"
     if not source.exists():
@@ -21,7 +21,7 @@ def launch(lab, **keys):
             needs.missing(f"a clone that has commit {COMMIT}")
         source.mkdir()
         subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
-    argv = [sys.executable, "-m", "slurmrun", "launch", "--json", "--recipe", lab.recipe(**keys)]
+    argv = [sys.executable, "-m", "slurmrun", "launch", "--json", "--recipe", lab.recipe(**keys), *options]
     done = subprocess.run(argv, cwd=source, env=lab.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     run = json.loads(done.stdout)

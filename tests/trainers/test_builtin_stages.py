@@ -1,11 +1,11 @@
-"""Sharing, resuming and failing: what the built-in recipes' stages do when things are not plain."""
+"""How the stages of the built-in recipes share their results, resume and fail."""
 
 import os
 import re
 from pathlib import Path
 
 import pytest
-from support import needs
+from support import first_release, needs
 from support.lab import until
 from support.standins import CONFIGS, StandIns, checkpoints, exported_step, fault, write_model
 
@@ -63,6 +63,13 @@ def test_only_a_changed_layout_or_input_is_prepared_anew(site):
     write_model(site.models / "Qwen/Qwen3-8B", CONFIGS["Qwen/Qwen3-8B"], seed=1)
     assert prepared() == ["data", "convert"]
     assert len({value(call, "--save-dir") for call in site.calls("convert")}) == 3
+
+
+def test_data_and_weights_that_the_first_release_cached_are_still_found(site):
+    keys = {"extends": MINDSPEED, "framework_dir": str(site.programs / "MindSpeed-LLM")}
+    old = site.lab.wait(first_release.launch(site.lab, "--only", "data,convert", "--accelerator", "ascend", **keys))
+    assert stages(site, old) == ["data", "convert"]
+    assert stages(site, site.run(MINDSPEED, *PREPARE)) == []
 
 
 def test_a_killed_conversion_is_not_trusted_and_its_lock_is_passed(own_lab):
