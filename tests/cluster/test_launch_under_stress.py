@@ -24,7 +24,7 @@ def held_job(lab, size=100_000):
     return ["launch", "--recipe", lab.recipe("cksum blob", code="code", sbatch={"hold": True})]
 
 
-def assert_one_whole_run_a_job(lab, ids):
+def assert_one_complete_run_per_job(lab, ids):
     runs = lab.json("status", "--all")
     assert sorted(run["id"] for run in runs) == sorted(ids)
     assert sorted(run["job_id"] for run in runs) == sorted(lab.queue())
@@ -43,7 +43,7 @@ def test_twenty_parallel_launches_lose_no_run(lab):
     racers = [lab.spawn(*launch, "--id", each) for each in ids]
     said = [racer.communicate() for racer in racers]
     assert [out.strip() for out, _ in said] == ids, said
-    for run in assert_one_whole_run_a_job(lab, {"first", *ids}):
+    for run in assert_one_complete_run_per_job(lab, {"first", *ids}):
         assert Path(run["dir"], "snapshot/blob").read_bytes() == (lab.folder / "code/blob").read_bytes()
         assert Path(run["dir"], "snapshot/new").exists() == (run["id"] != "first")
 
@@ -70,21 +70,22 @@ def test_ctrl_c_at_any_point_of_a_launch(lab, way):
         ).read_bytes()
     until(lambda: not [*lab.workdir.glob("incoming/*"), *lab.workdir.glob("snapshots/*/users/.launch-*")])
     assert 130 in statuses
-    assert_one_whole_run_a_job(lab, ids)
+    assert_one_complete_run_per_job(lab, ids)
 
 
 def test_a_launch_on_a_full_cluster_disk_is_refused_and_leaves_nothing(lab, small_disk):
     lab.on_login_node()
     lab.configure(workdir=str(small_disk / "work"))
     ids, launch = [], held_job(lab)
-    for free in range(0, 200_000, 4096 * 3):
+    # The last few sizes have room for the code, the script and the small files of a run.
+    for free in range(0, 260_000, 4096 * 3):
         leave_free(small_disk, free)
         done = lab.cli(*launch, "--id", f"r{free}", status=(0, 2))
         assert done.returncode == 0 or "there is no room" in done.stderr, done.stderr
         ids += done.stdout.split()
     assert 0 < len(ids) < 15
     leave_free(small_disk, 0)
-    first = assert_one_whole_run_a_job(lab, ids)[0]
+    first = assert_one_complete_run_per_job(lab, ids)[0]
     leave_free(small_disk, 1 << 20)
     lab.slurm("scontrol", "release", first["job_id"])
     assert "100000 blob" in lab.logs(lab.wait(first))

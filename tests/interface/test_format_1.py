@@ -22,6 +22,10 @@ ADDED_SINCE = [("check_export",)]
 @pytest.fixture
 def stored(lab):
     restore(lab)
+    # A job's copy of the code has the snapshot's modification times, which git does not store.
+    run = lab.workdir / "runs/restarted"
+    for path in (*run.glob("code/*"), *run.glob("snapshot/*")):
+        os.utime(path, (1e9, 1e9))
     return lab
 
 
