@@ -68,6 +68,7 @@ sr::event() {
 sr::await() {
     while kill -0 "$1" 2>/dev/null; do wait "$1"; done
     wait "$1"
+    return $(($? & 255)) # After a signal, bash 4.2 can give -1, which is not a valid status.
 }
 
 # Runs a long command in the background and waits for it, so that traps can run meanwhile.

@@ -14,7 +14,7 @@ models::need_weights() {
 }
 
 models::begin_export() {
-    [[ $sr_checkpoint ]] || sr::die "nothing can be exported: there is no complete checkpoint in $sr_output/checkpoints"
+    [[ $sr_checkpoint ]] || sr::die "there is nothing to export: $sr_output/checkpoints has no complete checkpoint"
     sr_export=$sr_output/model.partial
     if [[ -e $sr_export ]]; then mv -- "$sr_export" "$sr_export.before-attempt-$sr_attempt"; fi
 }
