@@ -37,13 +37,15 @@ def read(node: Node, schema: type[Struct]) -> Layer:
 
 def unwrap(hint: Any) -> tuple[Any, Meta | None]:
     """A type without its `| None` and its annotation."""
+    if hint is str or hint is Any:  # Most values have one of these types, and get_origin() is slow.
+        return hint, None
     if get_origin(hint) in (Union, UnionType):
         hint = next(option for option in get_args(hint) if option is not NoneType)
     return (get_args(hint)[0], get_args(hint)[1]) if get_origin(hint) is Annotated else (hint, None)
 
 
 def is_section(hint: Any) -> bool:
-    return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, Struct)
+    return isinstance(hint, type(Struct))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -80,16 +82,17 @@ def _read(node: Node, hint: Any, path: KeyPath, origins: dict[KeyPath, str]) -> 
     if node.unset:
         return Unset
     hint, meta = unwrap(hint)
-    if isinstance(node.value, str) and not node.value.isascii() and get_origin(hint) is not list:
+    origin = get_origin(hint)
+    if isinstance(node.value, str) and not node.value.isascii() and origin is not list:
         node = Node(_as_meant(node.value, node, hint, meta, path), node.where, node.plain)
     if hint is Any:
         return _free_form(node, path, origins)
-    if get_origin(hint) is list:
+    if origin is list:
         items = node.value if isinstance(node.value, list) else [node]
         if any(item.unset for item in items):
             raise _error(node, path, "!unset removes a key, not an item of a list")
         return [_read(item, get_args(hint)[0], path, {}) for item in items]
-    if get_origin(hint) is dict or is_section(hint):
+    if origin is dict or is_section(hint):
         return _mapping(node, hint, path, origins)
     if not isinstance(node.value, str):
         raise _error(node, path, "expected one value; if this is text, put it in quotes")

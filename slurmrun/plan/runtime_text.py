@@ -50,10 +50,11 @@ def _assemble(optional: tuple[str, ...], defined_elsewhere: frozenset[str]) -> R
 
 def _defaults(code: str, defined_elsewhere: frozenset[str]) -> str:
     """runtime/defaults.sh, with only the functions that the code calls and does not define."""
+    defined = {*defined_elsewhere, *re.findall(r"\n(\w+::\w+)\(\) ", code)}
 
     def is_needed(line: str) -> bool:
         name = line.partition("(")[0]
-        return name not in defined_elsewhere and f"\n{name}() " not in code and name in code
+        return name not in defined and name in code
 
     title, *groups = bash_text("runtime/defaults").split("\n\n")
     kept = [title]
