@@ -164,6 +164,8 @@ class Stream:
 class Transport(ABC):
     """Runs bash scripts on one machine. Several threads may share it."""
 
+    _uses_network = False
+
     def __init__(self, where: str) -> None:
         self._where = where
 
@@ -178,7 +180,7 @@ class Transport(ABC):
     def stream(self, script: str, stdin: Iterable[bytes] = (), *, prelude: str = "") -> Stream:
         """Start `script`, after `prelude`, as one command. `stdin` is iterated in another thread."""
         token = framing.new_token()
-        request = framing.request(script, prelude, token)
+        request = framing.request(script, prelude, token, compress=self._uses_network)
         return Stream(self._where, self._open(), token, request, stdin)
 
     def run(self, script: str, stdin: Iterable[bytes] = (), *, prelude: str = "") -> Result:

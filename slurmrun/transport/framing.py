@@ -15,6 +15,8 @@ _DEFAULTS = (
     "set +aefuvxCET +o pipefail +o posix -B; trap - ERR DEBUG RETURN; unset CDPATH GLOBIGNORE; IFS=$' \\t\\n'; "
     "shopt -u dotglob expand_aliases extglob failglob nocaseglob nocasematch nullglob xpg_echo"
 )
+# TCP sends about 14 kB before it waits for an answer, so a longer request costs another round trip.
+_COMPRESS_ABOVE = 10_000
 
 
 def shell(*, login: bool) -> list[str]:
@@ -25,10 +27,12 @@ def shell(*, login: bool) -> list[str]:
 REMOTE_COMMAND = shlex.join(shell(login=True))
 
 
-def request(script: str, prelude: str, token: str) -> bytes:
+def request(script: str, prelude: str, token: str, *, compress: bool) -> bytes:
     """The bash source that runs `script` between markers. It is sent before the script's standard input."""
     if "\0" in script + prelude:
         raise InputError("shell code cannot contain a NUL character")
+    if compress and len(script) > _COMPRESS_ABOVE:
+        script = _compressed(script)
     begin, end = f"builtin printf '\\377{token}<'", f"builtin printf '\\377{token}>%03d'"
     source = f"""unset slurmrun_source
 {_DEFAULTS}
@@ -39,6 +43,16 @@ exec 2>/dev/null; {begin} >&6; {begin} >&5
 set -- $?; {end} $1 >&5; {end} $1 >&6
 """.encode(errors="surrogateescape")
     return b"%d\n%b" % (len(source), source)
+
+
+def _compressed(script: str) -> str:
+    """A short script that unpacks this one and runs it."""
+    import base64
+    import gzip
+
+    data = base64.b64encode(gzip.compress(script.encode(errors="surrogateescape"))).decode()
+    unpack = f"PATH=$PATH:/usr/bin:/bin; builtin printf %s {data} | command base64 -d | command gzip -dc"
+    return f'slurmrun_source=$({unpack}) && eval "$slurmrun_source"'
 
 
 def new_token() -> str:

@@ -19,6 +19,8 @@ class Client(Protocol):
 
 
 class Remote(Transport):
+    _uses_network = True
+
     def __init__(self, host: str, ssh_config: str | None, kind: str) -> None:
         super().__init__(host)
         self._file, self._kind = ssh_config, kind

@@ -13,7 +13,7 @@ from support.lab import until
 
 from slurmrun.errors import InputError
 from slurmrun.transport import connect
-from slurmrun.transport.framing import Frame
+from slurmrun.transport.framing import Frame, request, shell
 from slurmrun.transport.remote import needs_openssh
 from slurmrun.transport.target import resolve
 
@@ -137,3 +137,13 @@ def test_auto_chooses_openssh_for_settings_that_fabric_does_not_support(tmp_path
     text = f"{line}\nIdentityFile DIR/key\nUserKnownHostsFile DIR/known\nGlobalKnownHostsFile none\n"
     (tmp_path / "config").write_text(text.replace("DIR", str(tmp_path)))
     assert needs_openssh(resolve("lab", str(tmp_path / "config"), dict(os.environ))) == needed
+
+
+def test_a_long_script_is_compressed_and_runs_unchanged():
+    text = "it's \\ $HOME 中文 \udcff\n" * 2000
+    script = f"cat <<'END'\n{text}END\ncat; exit 7\n"
+    sent = request(script, "PATH=/nowhere; cat() { command -p cat; }", "tok", compress=True)
+    frame = Frame("tok")
+    output = frame.feed(subprocess.run(shell(login=False), input=sent + b"input", capture_output=True).stdout)
+    assert (output, frame.status) == (text.encode(errors="surrogateescape") + b"input", 7)
+    assert len(sent) < len(script) / 10
