@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import os
 import pty
+import random
 import select
 import shutil
 import socket
@@ -212,7 +213,7 @@ def test_a_lost_connection_is_reported_and_the_next_command_reconnects(config, r
         assert not isinstance(caught.value, LoginRefusedError)
         relay.cut_after_up(100_000)
         with pytest.raises(UnreachableError):
-            transport.run(f"touch {tmp_path}/ran\n#{'x' * 200_000}")
+            transport.run(f"touch {tmp_path}/ran\n#{random.Random(0).randbytes(200_000).hex()}")
         assert transport.run(f"test -e {tmp_path}/ran").status == 1
         relay.cut()
         relay.refuse(True)
