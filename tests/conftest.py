@@ -57,3 +57,8 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     if _folder(item) in ("unit", "runtime") and item.get_closest_marker("sandbox"):
         pytest.fail(f"a test in tests/{_folder(item)} must not use a sandbox; move it to tests/cluster", pytrace=False)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest file first. If it is left to the end, all workers run PyTorch at once on too few cores."""
+    items.sort(key=lambda item: item.path.name != "test_training_survives_faults.py")
